@@ -1,0 +1,40 @@
+#include "level.h"
+
+sf_level sf_best_level(void) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+        return SF_AVX512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return SF_AVX2;
+#endif
+    return SF_BASELINE;
+}
+
+static const sf_kernels *const KERNELS[] = {
+    [SF_BASELINE] = &sf_baseline,
+#if defined(__x86_64__)
+    [SF_AVX2] = &sf_avx2,
+    [SF_AVX512] = &sf_avx512,
+#endif
+};
+
+sf_status sf_train(sf_machine *machine, sf_training *training) {
+    return sf_with_pool(machine, KERNELS[machine->level]->train, training);
+}
+
+sf_status sf_embed(sf_machine *machine, sf_embedding *embedding) {
+    return sf_with_pool(machine, KERNELS[machine->level]->embed, embedding);
+}
+
+sf_status sf_rank(sf_machine *machine, sf_search *search) {
+    return sf_with_pool(machine, KERNELS[machine->level]->rank, search);
+}
+
+void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out) {
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t hash = 2166136261u;
+        for (int64_t at = offsets[i]; at < offsets[i + 1]; at++)
+            hash = (hash ^ (uint32_t)(int32_t)bytes[at]) * 16777619u;
+        out[i] = (uint64_t)(int32_t)hash;
+    }
+}

@@ -1,0 +1,174 @@
+/* The starflow core: flat arrays in, counters and a status out.
+ *
+ *     score(a, r, b) = similarity(operator_r(sum of side a), sum of side b) / temperature
+ *
+ *   record ──▶ members ──▶ names ──▶ rows
+ *
+ *   A member below space.rows is a name. Any other is the bag of names (member - space.rows).
+ *   A name stands for its own row plus the weighted rows of its features.
+ *
+ *   space.vectors     ┌───── dim ─────┬─ zeros ─┐   stride is a multiple of SF_ALIGN;
+ *      row 0          │ left table    │         │   complex numbers lie as (re, im) pairs
+ *      row `right`    │ right table   │         │   right = 0 when both sides share one table
+ *                     └──────── stride ─────────┘
+ *
+ * The caller checks every id and offset. Calls share no state, and their results do not depend
+ * on the number of threads. */
+#ifndef STARFLOW_H
+#define STARFLOW_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { SF_ALIGN = 16 };
+
+typedef enum { SF_OK, SF_NO_MEMORY, SF_NO_THREAD, SF_STOPPED, SF_NOT_FINITE } sf_status;
+typedef enum { SF_BASELINE, SF_AVX2, SF_AVX512 } sf_level;
+typedef enum { SF_ADD, SF_DIAGONAL, SF_COMPLEX, SF_CONJUGATE } sf_operator;
+typedef enum { SF_DOT, SF_COSINE } sf_similarity;
+typedef enum { SF_HINGE, SF_SOFTMAX } sf_loss;
+typedef enum { SF_N3, SF_L2 } sf_regularizer;
+typedef enum { SF_SGD, SF_ADAGRAD_ROW, SF_ADAGRAD } sf_method;
+typedef enum {
+    SF_INPUT_LABEL,
+    SF_REST_ONE,
+    SF_ONE_REST,
+    SF_ONE_ONE,
+    SF_FIRST_SECOND,
+    SF_WINDOW
+} sf_pairing;
+
+/* Where a call runs. Another thread may set `stop`: the call then soon ends with SF_STOPPED. */
+typedef struct {
+    sf_level level;
+    int32_t threads, stop;
+} sf_machine;
+
+/* List i is items[offsets[i] .. offsets[i + 1]), or items[i] alone when offsets is NULL.
+ * NULL weights are ones. */
+typedef struct {
+    const int64_t *offsets;
+    const int32_t *items;
+    const float *weights;
+} sf_lists;
+
+typedef struct {
+    float *vectors;
+    int64_t rows, right;
+    int32_t dim, stride;
+    sf_lists features; /* one list a name; items is NULL when no name has any */
+} sf_space;
+
+typedef struct {
+    sf_operator op;
+    sf_similarity similarity;
+    float power; /* SF_DOT divides a side's sum by size^power */
+    float temperature;
+} sf_scoring;
+
+typedef struct {
+    int64_t count;
+    const int32_t *inputs;    /* a member that always joins the left side; NULL or -1 for none */
+    const int32_t *relations; /* the name that the operator applies, or NULL */
+    sf_lists members;         /* a weight is that of the example which this member answers */
+    const int32_t *owners;    /* the record of each of members.items; NULL with its offsets */
+    sf_lists bags;
+    sf_pairing pairing;
+    bool one_per_record;   /* an epoch draws one pair a record, not one a member */
+    int32_t before, after; /* the reach of SF_WINDOW */
+    int32_t sample;        /* the most members that one side takes from a record */
+} sf_records;
+
+/* What competes for the right side: members, or records under SF_ONE_REST. */
+typedef struct {
+    int64_t count;
+    const int32_t *items;
+    const double *cumulative; /* count + 1 values rising from 0 to 1; NULL takes every item */
+    int32_t negatives;        /* how many are drawn for a chunk */
+} sf_candidates;
+
+typedef struct {
+    sf_scoring scoring;
+    sf_loss loss;
+    float weight, margin;
+    int32_t max_violations; /* SF_HINGE averages over the first so many */
+    bool correct_sampling;  /* SF_SOFTMAX takes log(expected draws) off a negative's score */
+    bool exact_gradient;    /* false ignores a side's division, as the original StarSpace does */
+    sf_regularizer regularizer;
+    float regularization, left_dropout, right_dropout;
+    int32_t batch, chunk; /* the examples of a step, and how many of them share negatives */
+} sf_objective;
+
+typedef struct {
+    sf_method method;
+    float *sums;           /* SF_ADAGRAD: shaped as the vectors. SF_ADAGRAD_ROW: two a row. */
+    const uint8_t *frozen; /* one flag a name, or NULL */
+    float max_norm;        /* the cap on rows of the left table; 0 for none */
+} sf_optimizer;
+
+/* Steps [first, last) of the epoch that `key` shuffles. The rate moves evenly over the epoch. */
+typedef struct {
+    uint64_t key;
+    int64_t first, last;
+    double start_rate, end_rate;
+} sf_steps;
+
+typedef struct {
+    sf_space space;
+    sf_records records;
+    sf_candidates candidates;
+    sf_objective objective;
+    sf_optimizer optimizer;
+    sf_steps steps;
+    double loss;      /* out: summed over the examples, without the regulariser */
+    int64_t examples; /* out */
+} sf_training;
+
+typedef struct {
+    sf_space space;
+    sf_scoring scoring;
+    int64_t count;
+    sf_lists sides;           /* lists of names */
+    const int32_t *relations; /* one name a side, or NULL */
+    bool right;               /* read the right table; a left side takes the temperature */
+    float *out;               /* count x stride */
+} sf_embedding;
+
+/* How an answer stands among the other candidates: all of them, then those not known. */
+typedef struct {
+    float score;
+    int32_t raw_above, raw_tied, above, tied, left_out;
+} sf_standing;
+
+/* Every query against every candidate. Each of the three results is optional. */
+typedef struct {
+    int32_t stride;
+    int64_t query_count, candidate_count;
+    const float *queries, *candidates;
+    const int32_t *barred; /* a candidate that the query never gets, or -1; or NULL */
+
+    const int32_t *known; /* a query's sorted run [start, end) of candidate + base; or NULL */
+    const int64_t *known_start, *known_end;
+    int32_t known_base;
+
+    sf_lists answers;
+    sf_standing *standings; /* one an answer, zeroed by the caller */
+
+    int32_t k;
+    int32_t *top; /* query_count x k: best first, none known, -1 when they run out */
+    float *top_scores;
+
+    double *log_sums; /* of exp(score), over the known candidates too */
+} sf_search;
+
+/* The best level that this processor runs. */
+sf_level sf_best_level(void);
+
+sf_status sf_train(sf_machine *machine, sf_training *training);
+sf_status sf_embed(sf_machine *machine, sf_embedding *embedding);
+sf_status sf_rank(sf_machine *machine, sf_search *search);
+
+/* The 32-bit FNV-1a hash of each string, sign-extended as the original StarSpace does. */
+void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out);
+
+#endif
