@@ -1,0 +1,3 @@
+from starflow.cli import main
+
+main()

@@ -1,0 +1,119 @@
+"""From a run's data to its model: the corpus, the plan, the training and what the model keeps."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from starflow.checkpoint import Checkpoint
+from starflow.corpus import Corpus
+from starflow.errors import StarflowError
+from starflow.model import Model
+from starflow.options import Plan
+from starflow.records import Data, Records
+from starflow.state import Start
+from starflow.step import Adapter
+from starflow.training import Training
+from starflow.triples import Triples
+from starflow.tuning import tune
+from starflow.validation import Validation
+
+if TYPE_CHECKING:
+    from starflow.runner import Run
+
+_CARVED = 0.05  # the share of the training data that tuning holds out, if there is no validation
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How a model was trained."""
+
+    plan: Plan
+    start: Start | None
+    work: float
+
+
+class Fitting:
+    """One step's training. `settings` are the step's own, which a checkpoint must match."""
+
+    def __init__(self, run: "Run", key: str, corpus: Corpus, start: Start | None, settings: Any):
+        self.run, self.key, self.corpus, self.start = run, key, corpus, start
+        self.summary: dict[str, Any] = {"resumed_at_epoch": None}
+        self.checkpoint = None
+        if run.folder is not None:
+            earlier = zlib.crc32(start.model.space.vectors.data) if start else None
+            parts = [corpus.fingerprint(), earlier, run.seed, settings]
+            path = run.folder.checkpoints / f"{key}.safetensors"
+            if run.folder.overwrite and not run.resume:
+                path.unlink(missing_ok=True)
+            self.checkpoint = Checkpoint(path, repr(parts), run.resume)
+
+    def fit(
+        self,
+        plan: Plan,
+        tuned: list[str],
+        after_epoch: Callable[[int, Model], None] | None = None,
+    ) -> None:
+        """Gives the run its model. The tasks `tuned` first have their regulariser probed."""
+        run, saved = self.run, self.checkpoint and self.checkpoint.saved
+        validation = Validation(self.corpus, plan, run.threads)
+        if saved:
+            with saved.checking():
+                plan = Plan.model_validate(saved.header["plan"])
+        elif tuned:
+            plan = self._tuned(plan, tuned, validation)
+        training = Training(self.corpus, plan, run.seed, run.threads, self.start, validation)
+        if self.checkpoint and saved:
+            training.restore(self.checkpoint)
+            self.summary["resumed_at_epoch"] = training.at.epoch
+            run.note(f"{self.key}: going on from a checkpoint in epoch {training.at.epoch + 1}")
+        each = after_epoch and (lambda t: after_epoch(t.at.epoch, self._model(t)))
+        training.run(partial(run.progress, self.key), self.checkpoint, each)
+        self.summary = training.summary() | self.summary
+        run.model = self._model(training)
+        run.fit = Fit(plan, self.start, training.epoch_work * training.at.epoch)
+
+    def _tuned(self, plan: Plan, names: list[str], validation: Validation) -> Plan:
+        run, corpus = self.run, self.corpus
+        if not validation:
+            split = run.registry.step("split").model_validate({"valid": _CARVED, "test": 0})
+            trained = {name: _training_only(data) for name, data in run.data.items()}
+            try:
+                corpus = Corpus(split.apply(trained, run.seed))  # type: ignore[attr-defined]
+                validation = Validation(corpus, plan, run.threads)
+            except StarflowError:
+                pass
+        if not validation or corpus.tasks.keys() != self.corpus.tasks.keys():
+            run.note(f"{self.key}: too little data to tune on; the preset's regularization stands")
+            return plan
+        progress = partial(run.progress, "tune")
+        plan, self.summary["probes"] = tune(
+            corpus, plan, names, validation, run.seed, run.threads, progress
+        )
+        run.note(f"{self.key}: probes chose regularization {plan.tasks[names[0]].regularization}")
+        return plan
+
+    def _model(self, training: Training) -> Model:
+        corpus, plan, sums = self.corpus, training.plan, training.state.sums
+        model = corpus.model(training.state.space, plan.tasks, self.run.threads)
+        model.labels, model.settings = corpus.labels(), plan.model_dump(mode="json")
+        model.sums = lambda: sums
+        model.know(partial(corpus.known, test=True))
+        model.notes["adapters"] = {
+            step.key: {step.name: step.portable()}
+            for step in self.run.workflow.steps
+            if isinstance(step, Adapter) and step.key in model.tasks
+        }
+        return model
+
+
+def _training_only(data: Data) -> Data:
+    if isinstance(data, Triples | Records):
+        return data.with_splits({"train": data.splits["train"]})  # type: ignore[dict-item]
+    return data
+
+
+def merged(data: Mapping[str, Data]) -> dict[str, Data]:
+    """With all the splits as training data."""
+    return {n: d.merged() if isinstance(d, Triples | Records) else d for n, d in data.items()}

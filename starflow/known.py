@@ -1,0 +1,101 @@
+"""The facts that a model knows, so that ranks and predictions can leave them out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from starflow import core
+from starflow.lists import Array, combine, run_starts
+
+NO_RELATION = -1
+
+
+class Links(NamedTuple):
+    """Directed facts, as rows: a head-side fact is its reverse twin's tail-side one."""
+
+    left: Array
+    relation: Array
+    right: Array
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Links"]) -> Self:
+        empty = np.empty(0, np.int32)
+        return cls(*(np.concatenate([empty, *(part[i] for part in parts)]) for i in range(3)))
+
+    def take(self, rows: Array | slice) -> "Links":
+        return Links(self.left[rows], self.relation[rows], self.right[rows])
+
+
+def query_keys(left: Array, relation: Array) -> Array:
+    return left.astype(np.int64) << 32 | relation + 1
+
+
+@dataclass(frozen=True)
+class Known:
+    """Distinct facts, sorted by query and then by answer. `learned` marks those trained on."""
+
+    queries: Array
+    answers: Array
+    learned: Array
+
+    @classmethod
+    def of(cls, learned: Links, others: Sequence[Links] = ()) -> Self:
+        links = Links.stacked([learned, *others])
+        held = np.arange(len(links.left)) >= len(learned.left)
+        columns = [links.left, links.relation + 1, links.right, held]
+        lows = [int(column.min(initial=2**31 - 1)) for column in columns[:3]] + [0]
+        columns = [
+            column - low if low else column for column, low in zip(columns, lows, strict=True)
+        ]
+        sizes = [int(column.max(initial=0)) + 1 for column in columns]
+        keys = combine(*columns)
+        if np.prod(sizes, dtype=float) < 2**62:  # sorting values is far faster than an argsort
+            keys.sort()
+            for i in reversed(range(4)):
+                keys, columns[i] = np.divmod(keys, sizes[i])
+        else:
+            order = keys.argsort()
+            columns = [column[order] for column in columns]
+        queries = query_keys(columns[0] + lows[0], columns[1] + lows[1] - 1)
+        answers = (columns[2] + lows[2]).astype(np.int32)
+        first = run_starts(queries) | run_starts(answers)
+        return cls(queries[first], answers[first], columns[3][first] == 0)
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    @property
+    def links(self) -> Links:
+        left, relation = self.queries >> 32, (self.queries & 0xFFFFFFFF) - 1
+        return Links(left.astype(np.int32), relation.astype(np.int32), self.answers)
+
+    def runs(self, left: Array, relation: Array, base: int = 0) -> core.Runs:
+        """The known answers of each query, as the ranker takes them."""
+        keys = query_keys(left, relation)
+        starts, ends = self.queries.searchsorted(keys), self.queries.searchsorted(keys, "right")
+        return core.Runs(self.answers, starts, ends, base)
+
+    def holds(self, links: Links, learned: bool = False) -> Array:
+        """Whether each fact is known or, with `learned`, was trained on."""
+        if not len(self):
+            return np.zeros(len(links.left), bool)
+        _, low, end, _ = self.runs(links.left, links.relation)
+        high, last = end, len(self) - 1
+        while (open_ := low < high).any():  # one binary search a fact, all side by side
+            middle = (low + high) // 2
+            before = open_ & (self.answers[middle.clip(max=last)] < links.right)
+            low, high = np.where(before, middle + 1, low), np.where(open_ & ~before, middle, high)
+        at = low.clip(max=last)
+        found = (low < end) & (self.answers[at] == links.right)
+        return found & self.learned[at] if learned else found
+
+    def relabel(self, mapping: Array) -> tuple[Links, Links]:
+        """The learned facts and the others, in another vocabulary; those it lacks drop out."""
+        old = self.links
+        related = old.relation != NO_RELATION
+        relation = np.where(related, mapping[old.relation], NO_RELATION).astype(np.int32)
+        links = Links(mapping[old.left], relation, mapping[old.right])
+        whole = (links.left >= 0) & (links.right >= 0) & ((relation >= 0) | ~related)
+        return links.take(whole & self.learned), links.take(whole & ~self.learned)

@@ -1,0 +1,186 @@
+"""A model on disk. docs/model-file.md describes the format."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from starflow import core, storage
+from starflow.errors import StarflowError
+from starflow.known import Known
+from starflow.lists import Array
+from starflow.model import Model
+from starflow.names import TEXT, Names, buffers, from_buffers, to_numpy
+from starflow.options import Count, Options
+from starflow.specs import FeatureSpec, LinkSpec, Spec
+from starflow.vocabulary import REVERSE, Vocabulary
+
+MODEL_FILE = "model.safetensors"
+
+
+class Header(Options):
+    id: str  # ties the files beside a model to it
+    dim: Count
+    namespaces: list[str]
+    prefixes: dict[str, str]
+    tasks: dict[str, Spec]
+    features: list[FeatureSpec]
+    settings: dict[str, Any]
+    notes: dict[str, Any]
+
+
+def beside(path: Path, kind: str) -> Path:
+    return path.with_name(f"{path.name.removesuffix('.safetensors')}.{kind}.safetensors")
+
+
+def _text_arrays(key: str, names: Names) -> dict[str, Array]:
+    return dict(zip((f"{key}.bytes", f"{key}.offsets"), buffers(names), strict=True))
+
+
+def _text(file: storage.Stored, key: str) -> Names:
+    return from_buffers(file.array(f"{key}.bytes", "u1"), file.array(f"{key}.offsets", "i8"))
+
+
+def save(model: Model, path: Path, known: bool, sums: Array | None = None) -> None:
+    vocabulary = model.vocabulary
+    arrays = {"vectors": model.space.vectors[:, : model.dim]}
+    for i, (namespace, names) in enumerate(vocabulary.names.items()):
+        if names.type == TEXT:
+            arrays |= _text_arrays(f"names.{i}", names)
+        else:
+            arrays[f"names.{i}.buckets"] = to_numpy(names)
+        if namespace in model.labels:
+            arrays |= _text_arrays(f"labels.{i}", model.labels[namespace])
+    for i, task in enumerate(model.specs):
+        if task in model.answers:
+            arrays[f"answers.{i}"] = model.answers[task]
+    header = Header(
+        id="",
+        dim=model.dim,
+        namespaces=list(vocabulary.names),
+        prefixes=vocabulary.prefixes,
+        tasks=model.specs,
+        features=model.feature_specs,
+        settings=model.settings,
+        notes=model.notes,
+    )
+    header.id = token_hex(8)
+    extras: dict[str, dict[str, Array]] = {}
+    if known and model.has_known and len(model.known):
+        extras["known"] = vars(model.known)
+    if sums is not None and sums.size:
+        extras["optimizer"] = {"sums": sums}
+    # The model goes first, since it matters most. A file left from another model is refused.
+    storage.write(path, "model", header.model_dump(mode="json"), arrays)
+    for kind in ("known", "optimizer"):
+        if kind in extras:
+            storage.write(beside(path, kind), kind, header.id, extras[kind])
+        else:
+            beside(path, kind).unlink(missing_ok=True)
+
+
+def _vocabulary(file: storage.Stored, header: Header) -> Vocabulary:
+    names = {}
+    for i, namespace in enumerate(header.namespaces):
+        if namespace.startswith("~") and namespace != REVERSE:
+            buckets = file.array(f"names.{i}.buckets", "i8")
+            if (np.diff(buckets, prepend=-1, append=2**28) <= 0).any():
+                raise ValueError("its n-gram buckets are out of order")
+            names[namespace] = pa.array(buckets)
+        else:
+            names[namespace] = _text(file, f"names.{i}")
+    return Vocabulary(names, header.prefixes)
+
+
+def _check_tasks(model: Model) -> None:
+    spans = model.vocabulary.spans
+    for name, spec in model.specs.items():
+        answers = model.candidates_of(name, model.tasks[name].candidates().namespace)
+        span = spans[answers.namespace]
+        if (np.diff(answers.rows, prepend=span.start - 1, append=span.stop) <= 0).any():
+            raise ValueError("a task's answers are outside its namespace")
+        if isinstance(spec, LinkSpec) and spec.relations:
+            count = len(spans["relation"])
+            places = [*spec.relations, *spec.reflexive, *spec.target]
+            if len(spans[REVERSE]) != count or not all(0 <= place < count for place in places):
+                raise ValueError("a task has a relation that the model lacks")
+
+
+def _open_beside(path: Path, kind: str, model_id: str) -> storage.Stored:
+    file = storage.Stored(beside(path, kind), kind)
+    if file.header != model_id:
+        raise StarflowError(f"{file.path} belongs to another model than {path}; remove it")
+    return file
+
+
+def _known(file: storage.Stored, rows: int) -> Known:
+    known = Known(
+        file.array("queries", "i8"), file.array("answers", "i4"), file.array("learned", "?")
+    )
+    with file.checking():
+        if not len(known.queries) == len(known.answers) == len(known.learned):
+            raise ValueError("its columns differ in length")
+        halves = known.queries.view(np.uint32)
+        if max(halves.max(initial=0), known.answers.view(np.uint32).max(initial=0)) > rows:
+            raise ValueError("it has a name that the model lacks")
+        if (known.queries[1:] < known.queries[:-1]).any():
+            raise ValueError("its facts are out of order")
+    return known
+
+
+def read(path: Path) -> Model:
+    file = storage.Stored(path, "model")
+    with file.checking():
+        header = Header.model_validate(file.header)
+        vocabulary, stored = _vocabulary(file, header), file.array("vectors", "f4", 2)
+        if stored.shape[1] != header.dim or not stored.size:
+            raise ValueError("its vectors have the wrong size")
+        vectors = stored
+        if header.dim != core.stride_of(header.dim):
+            vectors = core.zeros(len(stored), header.dim)
+            vectors[:, : header.dim] = stored
+        answers = {
+            task: file.array(f"answers.{i}", "i4")
+            for i, task in enumerate(header.tasks)
+            if f"answers.{i}" in file
+        }
+        space = core.Space(vectors, header.dim, vocabulary.rows)
+        model = Model(vocabulary, space, header.tasks, header.features, answers)
+        for i, namespace in enumerate(header.namespaces):
+            if f"labels.{i}.bytes" in file:
+                labels = model.labels[namespace] = _text(file, f"labels.{i}")
+                if len(labels) != len(vocabulary.spans[namespace]):
+                    raise ValueError("its labels do not match its names")
+        _check_tasks(model)
+    model.settings, model.notes = header.settings, header.notes
+    if beside(path, "known").exists():  # opened now, as the folder may be replaced; read if needed
+        model.know(partial(_known, _open_beside(path, "known", header.id), vocabulary.rows))
+    if beside(path, "optimizer").exists():
+        model.sums = partial(_open_beside(path, "optimizer", header.id).array, "sums", "f4", 2)
+    return model
+
+
+Loader = Callable[[Path], Model | None]
+
+
+def load(path: str | Path) -> Model:
+    """Opens a run folder or a model file. Plugins add other formats."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path /= MODEL_FILE
+    try:
+        with path.open("rb") as file:
+            start = file.read(9)
+    except OSError as error:
+        raise StarflowError(f"cannot read the model {path}: {error.strerror}") from error
+    if start[4:] != b"\0\0\0\0{" and path.suffix != ".safetensors":
+        from starflow.registry import Registry
+
+        for loader in Registry().loaders:
+            if (model := loader(path)) is not None:
+                return model
+    return read(path)

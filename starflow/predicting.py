@@ -1,0 +1,271 @@
+"""From queries by name to answers by name: finds the task for each query, and asks it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow.bags import Bags
+from starflow.candidates import Answers, runs_of
+from starflow.errors import StarflowError
+from starflow.known import Known, Links
+from starflow.link_task import LinkTask, partial
+from starflow.lists import Array, Lists
+from starflow.names import Names, as_names, to_numpy
+from starflow.options import Scoring
+from starflow.ranks import Queries
+from starflow.record_task import RecordTask
+from starflow.specs import Side
+from starflow.triples import ROLES
+
+if TYPE_CHECKING:
+    from starflow.model import Model
+
+QUERY_COLUMNS = (*ROLES, "text", "user", "items")
+Columns = Mapping[str, Any]
+
+
+def column(values: Iterable[Any]) -> Names:
+    """A lone string is one value, not its letters."""
+    return as_names([values] if isinstance(values, str) else values)
+
+
+def top(k: int) -> int:
+    if k < 1:
+        raise StarflowError(f"k is {k}; ask for 1 answer or more")
+    return k
+
+
+def read(model: "Model", texts: Names, task: str | None) -> tuple[Lists, Scoring]:
+    """Texts as rows, by the tokenizer of a text task or else of a table of features."""
+    if task is None and not any(isinstance(t, RecordTask) for t in model.tasks.values()):
+        for spec in model.feature_specs:
+            bags = model.vocabulary.bags(spec.namespaces[1], spec.tokenizer(texts))
+            return spec.weighted(bags), Scoring()
+    reader = model.task(task, "read text", lambda t: isinstance(t, RecordTask))
+    return reader.read(texts), reader.spec.scoring
+
+
+def _rows(model: "Model", namespace: str, names: Any) -> Array:
+    if len(names) == 1 and isinstance(names, list):
+        return np.array([model.vocabulary.row(namespace, names[0])], np.int32)
+    return model.vocabulary.require(namespace, as_names(names))
+
+
+def _route(
+    model: "Model", name: str | None, given: Columns
+) -> Iterator[tuple[LinkTask, Array, Links]]:
+    """Shares queries with the same roles among the tasks: which rows go to each, and as what."""
+
+    def links(task: LinkTask, rows: Array, **found: Array) -> tuple[LinkTask, Array, Links]:
+        for side in ("head", "tail"):
+            if side in given:
+                names = given[side] if len(rows) == count else as_names(given[side]).take(rows)
+                found[side] = _rows(model, task.namespace(side), names)
+        return task, rows, partial(len(rows), **found)
+
+    count = len(next(iter(given.values())))
+    typed = model.task(name, "predict links", lambda t: isinstance(t, LinkTask))
+    if "relation" not in given:
+        yield links(typed, np.arange(count))
+        return
+    model.task(name, "take a relation", lambda t: isinstance(t, LinkTask) and t.spec.relations)
+    relations, left = _rows(model, "relation", given["relation"]), np.ones(count, bool)
+    tasks = [t for t in model.tasks.values() if isinstance(t, LinkTask) and name in (None, t.name)]
+    for task in (task for task in tasks if task.spec.relations):
+        own = left & (
+            task.relations.take(task.relations.searchsorted(relations), mode="clip") == relations
+        )
+        if len(rows := np.flatnonzero(own)):
+            yield links(task, rows, relation=relations[rows])
+        left &= ~own
+    if left.any():
+        stray = model.vocabulary.name_column("relation", relations[left])[0].as_py()
+        raise StarflowError(f"the relation {stray!r} is not one that {name or 'a task'} learned")
+
+
+def _first(model: "Model", name: str | None, need: str, *fits: Any) -> str:
+    tests = [lambda t, fit=fit: isinstance(t, LinkTask) and fit(t.spec) for fit in fits]
+    return model.task(name, need, *tests).name
+
+
+def score(model: "Model", facts: Iterable[Sequence[Any]], task: str | None) -> Array:
+    rows = list(facts.itertuples(index=False) if hasattr(facts, "itertuples") else facts)
+    widths = {0 if isinstance(row, str) else len(row) for row in rows}
+    if widths - {3} and widths != {2}:
+        raise StarflowError("give a list of (head, relation, tail), or of (head, tail)")
+    if widths == {2}:
+        task = _first(model, task, "score a link without a relation", lambda s: not s.relations)
+    roles = ("head", "tail") if widths == {2} else ROLES
+    scores = np.empty(len(rows))
+    if rows:
+        given = {role: [row[i] for row in rows] for i, role in enumerate(roles)}
+        for scorer, chosen, links in _route(model, task, given):
+            scores[chosen] = scorer.score(links)
+    return scores
+
+
+@dataclass
+class Request:
+    """The settings that `Model.predict` describes."""
+
+    model: "Model"
+    k: int
+    keep_known: bool
+    threshold: float | None
+    task: str | None
+    documents: Iterable[str] | None
+
+    def answer(self, given: Columns) -> list[tuple[Array, Answers]]:
+        """For queries that all give the same roles: groups of their rows, each with its answers."""
+        top(self.k)
+        roles = set(given)
+        if roles == {"text"}:
+            groups = [self._text(as_names(given["text"]).fill_null(""))]
+        elif self.documents is not None:
+            raise StarflowError("documents are searched with a text; give `text` alone")
+        elif roles == {"items"}:
+            groups = [self._items(Bags.of(given["items"]))]
+        elif roles == {"user"}:
+            task = _first(self.model, self.task, "recommend to users", lambda s: not s.reverse)
+            groups = self._links(task, {"head": given["user"]})
+        elif roles in ({"head"}, {"tail"}):
+            need = "predict from one name alone: give two of head, relation and tail"
+            fits = [lambda s: s.symmetric and not s.relations, lambda s: len(s.relations) <= 1]
+            groups = self._links(_first(self.model, self.task, need, *fits), given)
+        elif roles == {"head", "tail"}:
+            task = _first(self.model, self.task, "predict relations", lambda s: s.relations)
+            groups = self._links(task, given)
+        elif len(roles) == 2 and roles < set(ROLES):
+            groups = self._links(self.task, given)
+        else:
+            raise StarflowError(
+                f"a query gives {', '.join(given) or 'nothing'}; give two of head, relation and "
+                "tail, or one of text, user and items"
+            )
+        return [(rows, self._likely(answers)) for rows, answers in groups]
+
+    def _likely(self, answers: Answers) -> Answers:
+        if self.threshold is None:
+            return answers
+        if answers.probabilities is None:
+            raise StarflowError(
+                "a threshold needs probabilities: labels trained with softmax, or calibrated links"
+            )
+        likely = answers.probabilities >= self.threshold
+        return replace(answers, places=np.where(likely, answers.places, -1))
+
+    def _links(self, name: str | None, given: Columns) -> list[tuple[Array, Answers]]:
+        model, groups = self.model, []
+        for task, rows, facts in _route(model, name, given):
+            known: Known | None = None if self.keep_known else model.known
+            if "relation" not in given and len(given) == 1 and task.spec.relations:
+                facts = facts._replace(relation=np.repeat(task.relations, len(rows)))
+            if "head" in given and "tail" in given:
+                found, scores = task.best_relations(facts.left, facts.right, self.k, known)
+                groups.append((rows, model.answers_in("relation", found, scores)))
+                continue
+            side: Side = "tail" if "head" in given else "head"
+            among, best = task.candidates(side), task.search(facts, side, self.k, known)
+            found = np.where(best.top < 0, -1, among.rows[best.top])
+            groups.append((rows, model.answers_in(among.namespace, found, best.top_scores)))
+        return groups
+
+    def _among_names(self, task: LinkTask | RecordTask, queries: Queries) -> tuple[Array, Answers]:
+        model, among = self.model, task.candidates()
+        chances = getattr(task.spec, "probabilities", False)
+        best = queries.search(
+            model.space,
+            task.spec.scoring,
+            task.vectors(),
+            model.threads,
+            k=self.k,
+            log_sums=chances,
+        )
+        found = np.where(
+            (best.top < 0) | (queries.sides.sizes == 0)[:, None], -1, among.rows[best.top]
+        )
+        shares = np.exp(best.top_scores - best.log_sums[:, None]).clip(max=1) if chances else None
+        return np.arange(len(found)), model.answers_in(
+            among.namespace, found, best.top_scores, shares
+        )
+
+    def _text(self, texts: Names) -> tuple[Array, Answers]:
+        model = self.model
+        if self.documents is None:
+            task = model.task(
+                self.task,
+                "label text; to search, give the documents (--documents FILE)",
+                lambda t: (
+                    isinstance(t, RecordTask)
+                    and t.spec.pairing == "input-label"
+                    and not t.spec.documents
+                ),
+                lambda t: isinstance(t, RecordTask) and not t.spec.documents,
+            )
+            return self._among_names(task, Queries(task.read(texts)))
+        task = model.task(
+            self.task,
+            "read text",
+            lambda t: isinstance(t, RecordTask) and t.spec.documents,
+            lambda t: isinstance(t, RecordTask),
+        )
+        documents = column(self.documents).fill_null("")
+        sides, bags, scoring = task.read(texts), task.read(documents), task.spec.scoring
+        readable = np.flatnonzero(bags.sizes)
+        vectors = model.space.embed(bags.take(readable), scoring, model.threads, right=True)
+        best = Queries(sides).search(model.space, scoring, vectors, model.threads, k=self.k)
+        places = np.where((sides.sizes == 0)[:, None], -1, best.top)
+        return np.arange(len(sides)), Answers(documents.take(readable), places, best.top_scores)
+
+    def _items(self, baskets: Bags) -> tuple[Array, Answers]:
+        task = self.model.task(
+            self.task,
+            "recommend from items",
+            lambda t: isinstance(t, LinkTask) and not t.spec.reverse and not t.spec.relations,
+            lambda t: (
+                isinstance(t, RecordTask)
+                and t.spec.pairing != "input-label"
+                and not t.spec.documents
+            ),
+        )
+        among = task.candidates()
+        sides = baskets.lists.relabel(_rows(self.model, among.namespace, baskets.names))
+        places = among.places(sides.items)
+        own = runs_of(Lists(sides.offsets, places).keep(places >= 0))
+        return self._among_names(task, Queries(sides, known=None if self.keep_known else own))
+
+    def table(self, queries: Any) -> Any:
+        names = getattr(queries, "column_names", None) or list(queries)
+        given = {role: queries[role] for role in QUERY_COLUMNS if role in names}
+        if not given:
+            raise StarflowError(f"the queries have none of the columns {', '.join(QUERY_COLUMNS)}")
+        if "items" in given:
+            baskets = given["items"]
+            baskets = baskets.to_pylist() if hasattr(baskets, "to_pylist") else baskets
+            given["items"] = Bags.of(baskets).to_arrow()
+        asked = pa.table({r: c if r == "items" else column(c) for r, c in given.items()})
+        shapes = np.zeros(len(asked), int)  # one bit for each role that a row gives
+        for bit, role in enumerate(given):
+            filled = role not in ROLES or to_numpy(pc.binary_length(asked[role]).fill_null(0)) > 0
+            shapes |= filled << bit
+        parts = []
+        for shape in np.unique(shapes):
+            rows = np.flatnonzero(shapes == shape)
+            own = {r: asked[r].take(rows) for bit, r in enumerate(given) if shape >> bit & 1}
+            if "items" in own:
+                own["items"] = own["items"].to_pylist()
+            for chosen, answers in self.answer(own):
+                part = answers.table()
+                parts.append(part.set_column(0, "query", [rows[chosen][to_numpy(part["query"])]]))
+        if not parts:
+            raise StarflowError("there is no query to answer")
+        found = parts[0]
+        if len(parts) > 1:
+            found = pa.concat_tables(parts, promote_options="permissive").sort_by("query")
+        for place, role in enumerate(given, 1):
+            found = found.add_column(place, role, asked[role].take(found["query"]))
+        return found

@@ -1,0 +1,96 @@
+"""What a model remembers of each task, so that it can answer as it was trained."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from starflow.known import NO_RELATION, Links
+from starflow.lists import Array, Lists
+from starflow.options import Options, Pairing, Scoring
+from starflow.tokenizer import Tokenizer
+from starflow.triples import Facts, Triples
+from starflow.vocabulary import REVERSE, Vocabulary
+
+Side = Literal["tail", "head"]
+
+
+class LinkSpec(Options):
+    """A task on Triples. Relations are given by their place in the namespace `relation`."""
+
+    kind: Literal["links"] = "links"
+    namespaces: tuple[str, str]
+    scoring: Scoring = Scoring()
+    relations: list[int] = []
+    reflexive: list[int] = []  # those that link a name to itself in training; -1 is "no relation"
+    target: list[int] = []
+    symmetric: bool = False
+    reverse: bool = True
+    pooled: bool = False
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        return ("tail", "head") if self.reverse else ("tail",)
+
+    def directed(self, vocabulary: Vocabulary, facts: Links, side: Side) -> Links:
+        """The facts turned so that `side` is the answer."""
+        if side == "tail":
+            return facts
+        relation = facts.relation
+        if self.relations and not self.symmetric:
+            shift = vocabulary.spans[REVERSE].start - vocabulary.spans["relation"].start
+            relation = np.where(relation < 0, relation, relation + shift)
+        return Links(facts.right, relation, facts.left)
+
+    def both_ways(self, vocabulary: Vocabulary, facts: Links) -> Links:
+        return Links.stacked([self.directed(vocabulary, facts, side) for side in self.sides])
+
+
+class RecordSpec(Options):
+    """A task on Records."""
+
+    kind: Literal["records"] = "records"
+    namespaces: tuple[str, str]
+    scoring: Scoring = Scoring()
+    tokenizer: Tokenizer
+    pairing: Pairing
+    documents: bool = False
+    window: tuple[int, int] = (5, 5)
+    probabilities: bool = False  # whether the loss makes scores log-odds
+
+
+class FeatureSpec(Options):
+    """How a table of Features joined the names' vectors."""
+
+    namespaces: tuple[str, str]
+    tokenizer: Tokenizer
+    weight: float
+
+    def weighted(self, bags: Lists) -> Lists:
+        shares = np.repeat(self.weight / np.sqrt(bags.sizes.clip(min=1)), bags.sizes)
+        return Lists.of_sizes(bags.sizes, bags.items, bags.all_weights * shares)
+
+
+Spec = Annotated[LinkSpec | RecordSpec, Field(discriminator="kind")]
+
+
+class FactRows:
+    """Turns the codes of one Triples into a vocabulary's rows."""
+
+    def __init__(self, vocabulary: Vocabulary, data: Triples) -> None:
+        self.namespaces = data.namespaces
+        self.rows = {space: vocabulary.find(space, names) for space, names in data.names.items()}
+
+    def __call__(self, facts: Facts) -> tuple[Links, Array]:
+        """The facts as rows, and whether all the names of each have one."""
+        left = self.rows[self.namespaces[0]][facts.head]
+        right = self.rows[self.namespaces[1]][facts.tail]
+        seen = (left >= 0) & (right >= 0)
+        if facts.relation is None:
+            return Links(left, np.full(len(facts), NO_RELATION, np.int32), right), seen
+        relation = self.rows["relation"][facts.relation]
+        return Links(left, relation, right), seen & (relation >= 0)
+
+    def seen(self, facts: Facts) -> Links:
+        links, seen = self(facts)
+        return links if seen.all() else links.take(seen)

@@ -1,0 +1,162 @@
+"""The steps that give a run its model."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import PrivateAttr
+
+from starflow import model_file, presets
+from starflow.corpus import Corpus
+from starflow.errors import StarflowError
+from starflow.fitting import Fitting, merged
+from starflow.model import Model
+from starflow.options import Objective, Plan
+from starflow.state import Start
+from starflow.step import Step
+
+if TYPE_CHECKING:
+    from starflow.registry import Registry
+    from starflow.runner import Run
+
+_CHEAP_WORK = 3e11  # about a second: training afresh then costs little, and is the best there is
+_EMPHASIS = 4
+
+
+def _warm(plan: Plan) -> Plan:
+    """The short plan that teaches a trained model some more facts."""
+    return plan.model_copy(update={"epochs": math.ceil(plan.epochs / 8), "emphasis": _EMPHASIS})
+
+
+class Train(Objective, Plan, Step):
+    """Trains one space for all the data read so far. The preset chooses what is not set."""
+
+    name = "train"
+    needs = ("data",)
+    gives = "model"
+
+    preset: presets.Preset = "balanced"
+    """`fast`, `balanced` and `best` adapt to the data. `starspace` is the paper's model."""
+    start_from: Path | None = None
+    """A run folder, a model or a file of vectors, matched by name. New names get new rows."""
+    freeze: bool = False
+    """Whether the vectors of `start_from` stay as they are."""
+    save_epochs: bool = False
+    """Whether each epoch's model is kept, as epochs/N.safetensors."""
+
+    _plan: Plan | None = PrivateAttr(None)
+
+    def check(self, before: Sequence[Step], registry: "Registry") -> None:
+        if self.freeze and not self.start_from:
+            raise StarflowError("`freeze` needs `start_from`")
+
+    def run(self, run: "Run") -> None:
+        given = self.model_dump(exclude_unset=True)
+        start = None
+        if self.start_from:
+            start = Start.of(model_file.load(self.start_from), self.freeze, run.data)
+            given = self._inherited(start.model, run) | given
+        corpus = Corpus(run.data, start and start.model, given.get("emphasis", 1))
+        if start and "preset" not in given:
+            given["tasks"] = self._inherited_tasks(start.model, corpus)
+        plan = presets.resolve(corpus.tasks, self.preset, given)
+        for note in corpus.notes:
+            run.note(note, warn=True)
+        tuned = [
+            name
+            for name, o in plan.tasks.items()
+            if o.regularization and o.weight and self.preset != "fast" and start is None
+            if "regularization" not in given | given.get("tasks", {}).get(name.split("/")[0], {})
+            if "regularization" not in given.get("tasks", {}).get(name, {})
+        ]
+
+        def save(epoch: int, model: Model) -> None:
+            with run.output(f"epochs/{epoch}.safetensors") as path:
+                model.save(path, known=False)
+
+        fitting = Fitting(run, self.key, corpus, start, [self.preset, self.freeze, plan, tuned])
+        fitting.fit(plan, tuned, save if self.save_epochs else None)
+        assert run.fit is not None
+        self._plan, run.metrics["training"] = run.fit.plan, fitting.summary
+
+    def _inherited(self, earlier: Model, run: "Run") -> dict[str, Any]:
+        """More data for the same tasks needs only a short run with the same settings."""
+        own: dict[str, Any] = {"dim": earlier.dim}
+        if "preset" in self.model_fields_set or not earlier.specs.keys() & run.data.keys():
+            return own
+        if not earlier.settings:
+            return own
+        plan = Plan.model_validate(earlier.settings)
+        return (plan if plan.emphasis > 1 else _warm(plan)).model_dump(exclude={"tasks"})
+
+    def _inherited_tasks(self, earlier: Model, corpus: Corpus) -> dict[str, Any]:
+        given = self.model_dump(exclude_unset=True)
+        tasks = given.get("tasks", {})
+        for name, own in earlier.settings.get("tasks", {}).items():
+            if name in corpus.tasks:
+                tasks[name] = {k: v for k, v in own.items() if k not in given} | tasks.get(name, {})
+        return tasks
+
+    def resolved(self) -> dict[str, Any]:
+        """The first task's options stand beside the plan's; the others list how they differ."""
+        own = self.model_dump(mode="json", exclude_unset=True, exclude={"tasks"})
+        if self._plan is None:
+            return own
+        whole = self._plan.model_dump(mode="json", exclude_none=True)
+        tasks = whole.pop("tasks")
+        first = dict(next(iter(tasks.values())))
+        del first["weight"]
+        differences = {}
+        for name, options in tasks.items():
+            base = first
+            if name.endswith("/relations"):  # it follows its own main task
+                base = tasks[name.removesuffix("/relations")] | {"weight": None}
+                base["operator"] = options["operator"]
+            differences[name] = {k: v for k, v in options.items() if base.get(k) != v}
+        own.pop("weight", None)
+        return {"preset": self.preset} | own | whole | first | {"tasks": differences}
+
+
+class Refit(Step):
+    """Learns the held-out data too, so that the model in use knows all of it. Metrics stay."""
+
+    name = "refit"
+    needs = ("data", "model")
+    gives = "model"
+
+    def check(self, before: Sequence[Step], registry: "Registry") -> None:
+        if not any(isinstance(step, Train) for step in before):
+            raise StarflowError(
+                "it needs `train` before it; to go on from a model, use `start_from`"
+            )
+
+    def run(self, run: "Run") -> None:
+        fit, model = run.fit, run.model
+        assert fit is not None
+        if all(len(getattr(data, "splits", ())) <= 1 for data in run.data.values()):
+            return
+        plan, start = fit.plan, fit.start
+        if fit.work > _CHEAP_WORK and start is None:
+            plan, start = _warm(plan), Start(model)
+        else:
+            plan = plan.model_copy(update={"epochs": run.metrics["training"]["best_epoch"]})
+        corpus = Corpus(merged(run.data), start and start.model, plan.emphasis)
+        fitting = Fitting(run, self.key, corpus, start, plan)
+        fitting.fit(plan, [])
+        run.metrics["refit"] = {k: v for k, v in fitting.summary.items() if k != "history"}
+        run.model.settings, run.model.notes = model.settings, model.notes
+        run.fit = fit
+
+
+class Load(Step):
+    """Opens a saved model, for the steps after it."""
+
+    name = "load"
+    gives = "model"
+
+    path: Path
+    """A run folder or a model file."""
+
+    def run(self, run: "Run") -> None:
+        run.model, run.fit = model_file.load(self.path), None
