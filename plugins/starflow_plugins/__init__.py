@@ -1,0 +1,42 @@
+"""The built-in adapters, evaluators and steps. They use the same hooks as anyone's plugin.
+
+Each hook imports its modules itself, so that `starflow --help` loads no heavy library.
+"""
+
+from typing import Any
+
+from starflow import hookimpl
+
+
+@hookimpl
+def starflow_adapters() -> list[Any]:
+    from starflow_plugins import features, graph, ratings, text, triples
+
+    return [
+        triples.TriplesAdapter,
+        text.TextAdapter,
+        ratings.RatingsAdapter,
+        graph.GraphAdapter,
+        features.FeaturesAdapter,
+    ]
+
+
+@hookimpl
+def starflow_evaluators() -> list[Any]:
+    from starflow_plugins import evaluators
+
+    return evaluators.ALL
+
+
+@hookimpl
+def starflow_steps() -> list[Any]:
+    from starflow_plugins import correlate, export, predict, split
+
+    return [split.Split, predict.Predict, export.Export, correlate.Correlate]
+
+
+@hookimpl
+def starflow_loaders() -> list[Any]:
+    from starflow_plugins import vector_files
+
+    return [vector_files.load]

@@ -1,0 +1,136 @@
+"""Commands that read or write users' files. Like `starflow.cli`, they import late."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import starflow
+from starflow import machine
+from starflow.cli import PATH, format_option, threads_option
+from starflow.console import show_table
+
+
+def load(model: str, threads: int | None) -> "starflow.Model":
+    loaded = starflow.load(model)
+    loaded.threads = machine.threads(threads)
+    return loaded
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--head", help="Give two of --head, --relation and --tail.")
+@click.option("--relation")
+@click.option("--tail")
+@click.option("--text", help="A text to label, or to search --documents with.")
+@click.option("--user", help="A user to recommend to.")
+@click.option("--item", "items", multiple=True, help="One of a new user's items.")
+@click.option("--queries", type=PATH, help="A table of queries, or texts one a line.")
+@click.option("--documents", type=PATH, help="The documents to search, one a line.")
+@click.option("-k", default=10, help="Answers for each query.")
+@click.option("--keep-known", is_flag=True, help="Do not leave known answers out.")
+@click.option("--threshold", type=float, help="The least probability of an answer.")
+@click.option("--task", help="The task to ask, where several could answer.")
+@click.option("--encoding", help="Of the files; by default UTF-8.")
+@format_option
+@threads_option
+def predict(model: str, form: str, threads: int | None, **options: Any) -> None:
+    """Answer a query, or a file of them.
+
+    \b
+      starflow predict runs/films --head Alien --relation directed_by
+      starflow predict runs/films --queries questions.tsv --format jsonl
+    """
+    loaded, options = load(model, threads), given(options)
+    roles = ("head", "relation", "tail", "text", "user", "items")
+    query = {role: [options[role]] for role in roles if role in options}
+    if not query and "queries" not in options:
+        raise click.UsageError("give a query, such as --head H --relation R, or --queries FILE")
+    if options.keys() & {"queries", "documents"}:
+        from starflow.workflow import typed
+        from starflow_plugins.predict import Predict
+
+        table = typed(Predict, options).answer(loaded)
+    else:  # needs no reader of files
+        table = loaded.predict_many(
+            query, **{n: v for n, v in options.items() if n not in (*roles, "encoding")}
+        )
+    if query:
+        table = table.drop_columns(["query", *query])
+    show_table(table, form, prefixes=loaded.vocabulary.prefixes)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("values", nargs=-1, metavar="[TEXT]...")
+@click.option("--text", "texts", multiple=True, help="Text, even where the model has no text task.")
+@click.option("--file", type=click.Path(exists=True, path_type=Path), help="Texts, one a line.")
+@click.option("--namespace", help="Take each as a name of this namespace, not as text.")
+@click.option("--format", "form", type=click.Choice(["tsv", "jsonl"]), default="tsv")
+def embed(
+    model: str,
+    values: list[str],
+    texts: list[str],
+    file: Path | None,
+    namespace: str | None,
+    form: str,
+) -> None:
+    """Print a vector for each text or name.
+
+    \b
+      starflow embed runs/reviews "too salty" "quick and hot"
+    """
+    import pyarrow as pa
+
+    from starflow.record_task import RecordTask
+    from starflow_plugins.reading import read_lines
+
+    loaded, asked = starflow.load(model), [*values, *texts]
+    asked += (
+        [text for lines in read_lines(file) for text in lines.texts.to_pylist()] if file else []
+    )
+    if not asked:
+        raise click.UsageError("give a text, or --file")
+    reads = texts or any(isinstance(task, RecordTask) for task in loaded.tasks.values())
+    vectors = loaded.embed(asked) if reads and not namespace else loaded.vectors(asked, namespace)
+    if form == "jsonl":
+        lists = pa.FixedSizeListArray.from_arrays(vectors.ravel(), loaded.dim)
+        table = pa.table({"text": asked, "vector": lists.cast(pa.list_(pa.float32()))})
+    else:
+        table = pa.table({"text": asked} | {f"d{i}": vectors[:, i] for i in range(loaded.dim)})
+    show_table(table, form)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["word2vec", "tsv", "npz", "parquet", "projector"]),
+    help="By default as FILE ends, or else word2vec.",
+)
+@click.option("--namespace", help="By default the first task's entities, items or words.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE.")
+def export(model: str, file: Path, form: Any, namespace: str | None, overwrite: bool) -> None:
+    """Write vectors for other tools.
+
+    \b
+      starflow export runs/films vectors.parquet
+    """
+    from starflow.storage import replacing
+    from starflow_plugins.export import names_file, write, write_names
+
+    loaded = starflow.load(model)
+    for path in [file, names_file(file)] if form == "projector" else [file]:
+        if path.exists() and not overwrite:
+            raise starflow.StarflowError(f"{path} exists; replace it with --overwrite")
+    with replacing(file) as scratch:
+        write(loaded, scratch, form, namespace)
+    if form == "projector":
+        with replacing(names_file(file)) as scratch:
+            write_names(loaded, scratch, namespace)

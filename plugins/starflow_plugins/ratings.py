@@ -1,0 +1,154 @@
+"""The `ratings` adapter: users and the items that they rated, played or bought."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow import SplitAdapter, StarflowError, Triples
+from starflow.lists import Array
+from starflow.names import encode, to_numpy
+from starflow.tokenizer import NUMBER
+from starflow_plugins.reading import Shape, Table, TableOptions, read_tables
+from starflow_plugins.reading.layout import Row
+
+_DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+_EITHER_WAY = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+def _guess(shape: Shape, rows: Sequence[Row]) -> list[str]:
+    """A third column of dates, or of seconds since 1970, is the time."""
+    thirds = [row[2] for row in rows if len(row) == 3]
+    timed = thirds and all(len(cell) >= 9 and "." not in cell[:2] for cell in thirds)
+    return ["user", "item", "time"] if timed else ["user", "item", "rating", "time"]
+
+
+SHAPE = Shape(
+    {
+        "user": "customer client member reviewer visitor person account session uid u",
+        "item": "movie film product artist track song book article game business anime isbn asin sku iid i",
+        "rating": "score star overall grade value liked like bookrating",
+        "count": "weight play playcount quantity view click listen listencount",
+        "time": "timestamp date datetime ts unixreviewtime createdat ratedat",
+    },
+    ("user", "item"),
+    guess=_guess,
+)
+
+
+def _seconds(text: str, form: str | None) -> float:
+    when = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+    return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+
+
+def _parsed(texts: list[str], form: str | None) -> list[float] | None:
+    try:
+        return [_seconds(text, form) for text in texts]
+    except ValueError:
+        return None
+
+
+class RatingsAdapter(TableOptions, SplitAdapter):
+    """User, item, and perhaps a rating or count and a time: tables, or a scipy sparse matrix."""
+
+    name = "ratings"
+
+    threshold: float | None = None
+    """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, or any count above 0.
+    Other rated items are never recommended, but are not learned."""
+    users: Literal["items", "id"] = "items"
+    """A user is the bag of their items, which serves new users too; or has a vector of their own."""
+    time_format: str | None = None
+    """For dates that could be read two ways, such as %d/%m/%Y."""
+    user_namespace: str = "user"
+    """Where the users live."""
+    item_namespace: str = "item"
+    """Where the items live."""
+
+    def read(self) -> Triples:
+        tables = {}
+        for split, sources in self.sources.items():
+            sources = [_from_matrix(each) if hasattr(each, "tocoo") else each for each in sources]
+            parts = list(read_tables(sources, SHAPE, self, self.reading, gaps=["time"]))
+            if not parts:
+                raise StarflowError(f"{self.key}: there is no row in {self.describe(split)}")
+            tables[split] = parts
+        return Triples(
+            **{split: self._facts(parts) for split, parts in tables.items()},
+            namespaces=(self.user_namespace, self.item_namespace),
+            reverse=False,
+            pooled=self.users == "items",
+        )
+
+    def _facts(self, parts: list[Table]) -> Any:
+        roles = parts[0].columns
+        columns = {
+            end: pa.chunked_array([part.columns[role] for part in parts])
+            for end, role in (("head", "user"), ("tail", "item"))
+        }
+        if role := next((role for role in ("rating", "count") if role in roles), None):
+            values = np.concatenate([part.numbers(role) for part in parts])
+            if self.threshold is None:
+                self.threshold = _threshold(values, role)
+                self.reading.note(f"a {role} of {self.threshold:g} or more counts as liked")
+            liked = values >= self.threshold
+            if not liked.all():
+                columns["weight"] = liked.astype(np.float32)
+                self.reading.note(
+                    f"{(~liked).sum():,} rows are below the threshold: known, not learned"
+                )
+        if "time" in roles and (times := self._times(parts)) is not None:
+            columns["time"] = times
+        return pa.table(columns)
+
+    def _times(self, parts: list[Table]) -> Array | None:
+        """Only `split: {by: latest}` needs times, so those that cannot be read stop nothing else."""
+        distinct, codes = encode([part.columns["time"] for part in parts])
+        if (
+            not self.time_format
+            and pc.all(pc.match_substring_regex(distinct, f"^{NUMBER}$")).as_py()
+        ):
+            return to_numpy(distinct.cast(pa.float64()))[np.concatenate(codes)]
+        texts = distinct.to_pylist()
+        spellings = [None, *(date + clock for date in (*_DATES, *_EITHER_WAY) for clock in _CLOCKS)]
+        readings = {
+            tuple(seconds): form
+            for form in ([self.time_format] if self.time_format else spellings)
+            if (seconds := _parsed(texts, form))
+        }
+        if len(readings) == 1:
+            return np.array(next(iter(readings)))[np.concatenate(codes)]
+        why = (
+            f"could be {' or '.join(map(str, readings.values()))}"
+            if readings
+            else "cannot all be read"
+        )
+        self.reading.note(f"times such as {texts[0]!r} {why}, and are not used; set `time_format`")
+        return None
+
+
+def _threshold(values: Array, role: str) -> float:
+    """Small counts are told from stars by their shape: most of them are the lowest."""
+    top, positive = values.max(), values[values > 0]
+    if not len(positive):
+        return 1.0
+    lowest = positive.min()
+    counted = role == "count" or top > 10 or top <= 1 or values.min() < 0
+    if counted or (positive == lowest).mean() > 0.5:
+        return float(min(lowest, 1))
+    return float(min(4 if top <= 5 else 7, top))
+
+
+def _from_matrix(matrix: Any) -> dict[str, Array]:
+    """Rows are users and columns items, each named by its number."""
+    entries = matrix.tocoo()
+    stored = entries.data != 0
+    return {
+        "user": entries.row[stored],
+        "item": entries.col[stored],
+        "rating": entries.data[stored] * 1,
+    }

@@ -1,0 +1,134 @@
+"""A text file as batches of numbered lines."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow import StarflowError
+from starflow.lists import Array
+from starflow.names import TEXT, Names, as_names, to_numpy
+from starflow.step import Reading
+
+LONGEST_LINE = 2**27  # characters, after decompression
+_BLOCK = 2**21
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def ending(path: Path) -> str:
+    """The suffix that tells the format: in lower case, and before any for compression."""
+    suffix = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in _OPENERS else suffix
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise StarflowError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from error
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Some lines of one source, without their ends. `unit` is what its numbers count."""
+
+    source: str
+    texts: Names
+    numbers: Array
+    unit: str = "line"
+
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> Self:
+        texts = as_names(values).fill_null("")
+        return cls("the data", texts, np.arange(1, len(texts) + 1), "item")
+
+    @classmethod
+    def whole(cls, batches: Iterable["Lines"]) -> "Lines":
+        """One source's batches as one."""
+        parts = list(batches) or [cls.of([])]
+        texts, numbers = [p.texts for p in parts], [p.numbers for p in parts]
+        return replace(parts[0], texts=pa.concat_arrays(texts), numbers=np.concatenate(numbers))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.numbers[row]}"
+
+    def error(self, row: int, message: str) -> StarflowError:
+        return StarflowError(f"{self.place(row)}: {message}")
+
+    def __getitem__(self, rows: slice) -> "Lines":
+        return Lines(self.source, self.texts[rows], self.numbers[rows], self.unit)
+
+    def without(self, unwanted: Array, reading: Reading, reason: str) -> "Lines":
+        if not unwanted.any():
+            return self
+        reading.skip(reason, int(unwanted.sum()), self.place(int(unwanted.argmax())))
+        return Lines(self.source, self.texts.filter(~unwanted), self.numbers[~unwanted], self.unit)
+
+    def filled(self, reading: Reading) -> "Lines":
+        blank = to_numpy(pc.utf8_is_space(self.texts)) | (
+            to_numpy(pc.binary_length(self.texts)) == 0
+        )
+        return self.without(blank, reading, "blank")
+
+
+def _blocks(path: Path, encoding: str) -> Iterator[str]:
+    """Whole lines, without the last one's end. Undecodable bytes come as lone surrogates."""
+    with opened(path) as file, io.TextIOWrapper(file, encoding, "surrogateescape") as text:
+        pieces, length = [text.read(1).removeprefix("\ufeff")], 0
+        while block := text.read(_BLOCK):
+            whole, end, rest = block.rpartition("\n")
+            if end:
+                yield "".join([*pieces, whole])
+                pieces, length = [], 0
+            pieces.append(rest)
+            if (length := length + len(rest)) > LONGEST_LINE:
+                raise OverflowError
+        if last := "".join(pieces):
+            yield last.removesuffix("\n")
+
+
+def read_lines(source: Any, encoding: str = "utf-8") -> Iterator[Lines]:
+    """`source` is a path, or strings in Python. CR, LF and CRLF all end a line."""
+    if not isinstance(source, Path):
+        yield Lines.of(source)
+        return
+    first = 1
+    advice = "set `encoding`, such as latin-1, cp1252 or utf-16, or save the file as UTF-8"
+    try:
+        for block in _blocks(source, encoding):
+            try:
+                if "\0" in block:
+                    raise UnicodeEncodeError(encoding, block, block.index("\0"), 0, "")
+                whole = pa.array([block.encode()], pa.large_binary()).view(TEXT)
+            except UnicodeEncodeError as error:
+                line = first + block.count("\n", 0, error.start)
+                raise StarflowError(
+                    f"{source}, line {line}: not {encoding} text; {advice}"
+                ) from None
+            texts = pc.split_pattern(whole, "\n").values
+            yield Lines(str(source), texts, np.arange(first, first + len(texts)))
+            first += len(texts)
+    except UnicodeError as error:
+        raise StarflowError(
+            f"{source}, from line {first}: not {encoding} text; {advice}"
+        ) from error
+    except OverflowError:
+        message = f"{source}, line {first}: past the limit of {LONGEST_LINE:,} characters in a line"
+        raise StarflowError(message) from None

@@ -1,0 +1,313 @@
+"""Tables from delimited files, JSON Lines, Parquet and data frames, as columns of text by role."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow import StarflowError
+from starflow.lists import Array
+from starflow.names import TEXT, Names, as_names, encode, to_numpy, whole
+from starflow.output import joined
+from starflow.step import Reading
+from starflow.tokenizer import NUMBER
+from starflow_plugins.reading import layout
+from starflow_plugins.reading.layout import SPACES, Layout, Shape, TableOptions
+from starflow_plugins.reading.lines import Lines, ending, opened, read_lines
+
+LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
+_MOST_JOINED = 1000  # lines in one quoted field
+_SEPARATOR_NAMES = {"\t": "tabs", SPACES: "spaces", ",": "commas", ";": "semicolons"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some rows. `lines` says where each came from."""
+
+    columns: dict[str, Names]
+    lines: Lines
+    headings: dict[str, list[str]]  # of each role's columns; numbers from 1 without a header
+
+    @staticmethod
+    def whole(tables: Sequence["Table"]) -> "Table":
+        columns = {r: pa.concat_arrays([t.columns[r] for t in tables]) for r in tables[0].columns}
+        return Table(columns, Lines.whole(table.lines for table in tables), tables[0].headings)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def without(self, unwanted: Array, reading: Reading, reason: str) -> "Table":
+        if not unwanted.any():
+            return self
+        columns = {role: column.filter(~unwanted) for role, column in self.columns.items()}
+        return Table(columns, self.lines.without(unwanted, reading, reason), self.headings)
+
+    def empty(self, role: str) -> Array:
+        return to_numpy(pc.binary_length(self.columns[role])) == 0
+
+    def numbers(self, role: str, lowest: float = -np.inf) -> Array:
+        """A column of finite numbers, which may have a decimal comma."""
+        texts, (codes,) = encode([self.columns[role]])
+
+        def refuse(wrong: Array, why: str) -> None:
+            if wrong.any():
+                row = int(wrong[codes].argmax())
+                raise self.lines.error(row, f"the {role} {texts[codes[row]].as_py()!r} {why}")
+
+        grouped = pc.match_substring_regex(texts, r"^[+-]?[1-9]\d{0,2},\d{3}$")
+        refuse(to_numpy(grouped), "has a comma that may mark thousands or decimals; remove it")
+        dotted = pc.replace_substring(texts, ",", ".", max_replacements=1)
+        refuse(~to_numpy(pc.match_substring_regex(dotted, f"^{NUMBER}$")), "is not a number")
+        values = to_numpy(dotted.cast(pa.float64()))
+        refuse(np.abs(values) > np.finfo(np.float32).max, "is too large")
+        refuse(values < lowest, f"is below {lowest:g}")
+        return values[codes]
+
+
+def _text(values: Any) -> Names:
+    """Any column as text; a missing value is empty."""
+    if getattr(values, "dtype", None) == np.dtype(object):
+        values = (
+            values.where(values.notna(), None).tolist()
+            if hasattr(values, "notna")
+            else values.tolist()
+        )
+    if isinstance(values, list | tuple) and not set(map(type, values)) <= {str}:
+        many = list | tuple | set | np.ndarray
+        values = [LIST_SEPARATOR.join(map(str, v)) if isinstance(v, many) else v for v in values]
+    elif isinstance(values, pa.ChunkedArray | pa.Array) and pa.types.is_nested(values.type):
+        lists = values.cast(pa.large_list(TEXT))
+        values = pc.binary_join(lists, pa.scalar(LIST_SEPARATOR, TEXT))
+    return pc.utf8_trim_whitespace(as_names(values).fill_null(""))
+
+
+def _by_role(roles: layout.Roles, column: Any) -> dict[str, Names]:
+    return {
+        role: column(places[0])
+        if len(places) == 1
+        else joined([column(i) for i in places], LIST_SEPARATOR)
+        for role, places in roles.items()
+    }
+
+
+def _headings(roles: layout.Roles, header: list[str] | None) -> dict[str, list[str]]:
+    named = dict(enumerate(header or ()))
+    return {role: [named.get(i, str(i + 1)) for i in own] for role, own in roles.items()}
+
+
+def _from_columns(
+    columns: Mapping[Any, Any], shape: Shape, options: TableOptions, lines: Lines | str
+) -> Table:
+    values = list(columns.values())
+    header = None if all(isinstance(key, int) for key in columns) else list(map(str, columns))
+    sample = [_text(column[: layout.SAMPLE]).to_pylist() for column in values]
+    source = lines if isinstance(lines, str) else lines.source
+    if len(set(map(len, values))) > 1:
+        raise StarflowError(f"{source}: the columns differ in length")
+    try:
+        roles, _ = layout.roles_of(
+            header, [list(row) for row in zip(*sample, strict=True)], shape, options
+        )
+    except StarflowError as error:
+        raise StarflowError(f"{source}: {error}") from None
+    found = _by_role(roles, lambda i: _text(values[i]))
+    if isinstance(lines, str):
+        count = len(values[0])
+        lines = Lines(lines, pa.nulls(count, TEXT), np.arange(1, count + 1), "row")
+    return Table(found, lines, _headings(roles, header))
+
+
+def _columns_of(source: Any) -> Mapping[Any, Any]:
+    """Of an Arrow table, a data frame, a mapping of columns, or rows that are tuples or dicts."""
+    if hasattr(source, "to_arrow"):
+        source = source.to_arrow()
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return dict(zip(source.column_names, source.columns, strict=True))
+    if hasattr(source, "items"):
+        return dict(source.items())
+    if not hasattr(source, "__iter__"):
+        raise StarflowError(
+            f"cannot read a {type(source).__name__}; give a path, rows or a data frame"
+        )
+    rows = source.tolist() if isinstance(source, np.ndarray) else list(source)
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain(*rows))}
+    for i, row in enumerate(rows):
+        if not isinstance(row, tuple | list) or len(row) != len(rows[0]):
+            raise StarflowError(f"the data, row {i + 1}: {row!r:.80} is not a row like the others")
+    return {i: [row[i] for row in rows] for i in range(len(rows[0]) if rows else 0)}
+
+
+def _json_tables(
+    source: Path, shape: Shape, options: TableOptions, reading: Reading
+) -> Iterator[Table]:
+    for lines in read_lines(source, options.encoding):
+        lines, rows = lines.filled(reading), []
+        for i, text in enumerate(lines.texts.to_pylist()):
+            try:
+                rows.append(json.loads(text, parse_int=str, parse_float=str))
+                if not isinstance(rows[-1], dict):
+                    raise ValueError("it is no object")
+            except (ValueError, RecursionError) as error:
+                raise lines.error(
+                    i, f"not a JSON object ({getattr(error, 'msg', error)})"
+                ) from None
+        if rows:
+            yield _from_columns(_columns_of(rows), shape, options, lines)
+
+
+def _join_quoted(lines: Lines, separator: str | None) -> Lines:
+    """Joins the lines of a quoted field that spans them. A stray quote joins nothing."""
+    odd = np.flatnonzero(to_numpy(pc.count_substring(lines.texts, '"')) % 2).tolist()
+    kept, joins, done = np.ones(len(lines), bool), {}, -1
+    for first, last in pairwise(odd):
+        if first <= done or last - first > _MOST_JOINED:
+            continue
+        parts = lines.texts[first : last + 1].to_pylist()
+        text = "\n".join(parts)
+        tabs = {part.count("\t") for part in parts}
+        if len(tabs) == 1 and tabs != {0}:  # each line is a whole row by itself
+            continue
+        for each in [separator] if separator else "\t,;|":
+            row = layout.quoted_fields(text, each)
+            if (
+                row
+                and any("\n" in cell for cell in row)
+                and re.search(f'(^|{re.escape(each)}) *"', parts[0])
+            ):
+                joins[first], kept[first + 1 : last + 1], done = text, False, last
+                break
+    if joins:
+        changed = np.isin(np.arange(len(lines)), list(joins))
+        texts = pc.replace_with_mask(lines.texts, pa.array(changed), as_names(joins.values()))
+        lines = Lines(lines.source, texts.filter(kept), lines.numbers[kept])
+    return lines
+
+
+def _split(texts: Names, plan: Layout) -> tuple[Names, Array, Array]:
+    """All the fields, trimmed; where each line's start among them; and how many each line has."""
+    if plan.separator == SPACES:
+        lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts))
+    else:
+        lists = pc.split_pattern(texts, plan.separator)
+    cells, offsets = lists.values, to_numpy(lists.offsets).astype(np.int64)
+    starts, sizes = offsets[:-1].copy(), np.diff(offsets)
+    quoted = np.flatnonzero(to_numpy(pc.match_substring(texts, '"')))
+    if len(quoted):
+        rows = [
+            layout.fields(text, plan.separator, plan.reach)
+            for text in texts.take(quoted).to_pylist()
+        ]
+        sizes[quoted] = list(map(len, rows))
+        starts[quoted] = len(cells) + np.cumsum(sizes[quoted]) - sizes[quoted]
+        cells = pa.concat_arrays([cells, as_names(list(chain(*rows)))])
+    return pc.utf8_trim_whitespace(cells), starts, sizes
+
+
+def _rows(lines: Lines, plan: Layout, reading: Reading) -> Table:
+    cells, starts, sizes = _split(lines.texts, plan)
+    running = np.concatenate([[0], np.cumsum(to_numpy(pc.binary_length(cells)) > 0)])
+    filled = running[starts + sizes] - running[starts]
+    beyond = running[starts + sizes] - running[starts + sizes.clip(max=plan.reach)]
+    wrong = (filled > 0) & ((sizes < plan.width) | (beyond > 0))
+    comments = wrong & to_numpy(pc.starts_with(lines.texts, "#"))
+    if (wrong := wrong & ~comments).any():
+        row, between = (
+            int(wrong.argmax()),
+            _SEPARATOR_NAMES.get(plan.separator, repr(plan.separator)),
+        )
+        expected = plan.width if sizes[row] < plan.width else plan.reach
+        raise lines.error(
+            row,
+            f"expected {expected} fields separated by {between}, found {sizes[row]}: "
+            f"{lines.texts[row].as_py()!r:.80}; mend the line, or set `separator` or `columns`",
+        )
+    firsts, headings = starts[(filled > 0) & ~comments], _headings(plan.roles, plan.header)
+    lines = lines.without(comments, reading, "comment").without(
+        (filled == 0)[~comments], reading, "blank"
+    )
+    table = Table(_by_role(plan.roles, lambda i: cells.take(firsts + i)), lines, headings)
+    if plan.header:  # as where files were joined end to end
+        same = [
+            pc.equal(table.columns[role], LIST_SEPARATOR.join(own))
+            for role, own in headings.items()
+        ]
+        table = table.without(
+            np.all([to_numpy(s) for s in same], axis=0), reading, "repeats the header"
+        )
+    return table
+
+
+def _delimited(
+    source: Path, shape: Shape, options: TableOptions, reading: Reading
+) -> Iterator[Table]:
+    batches = read_lines(source, options.encoding)
+    if shape.prose:
+        batches = iter([_join_quoted(Lines.whole(batches), options.separator)])
+    plan = None
+    for lines in batches:
+        if plan is None:
+            if not len(lines := lines.filled(reading)):
+                continue
+            plan = layout.find_layout(lines, shape, options)
+            _describe(plan, lines, reading)
+            lines = lines[plan.start :]
+        yield _rows(lines, plan, reading)
+
+
+def _describe(plan: Layout, lines: Lines, reading: Reading) -> None:
+    reading.skip("comment", len(plan.comments), lines.place(0))
+    if plan.header:
+        above = plan.start - 1 - len(plan.comments)
+        reading.skip("above the header", above, lines.place(len(plan.comments)))
+        roles = [
+            f"{r}: {' + '.join(own):.60}" for r, own in _headings(plan.roles, plan.header).items()
+        ]
+        reading.note(f"the header is {lines.place(plan.start - 1)} ({', '.join(roles)})")
+
+
+def _tables(source: Any, shape: Shape, options: TableOptions, reading: Reading) -> Iterator[Table]:
+    if not isinstance(source, Path):
+        if columns := _columns_of(source):
+            yield _from_columns(columns, shape, options, "the data")
+    elif ending(source) in (".jsonl", ".ndjson"):
+        yield from _json_tables(source, shape, options, reading)
+    elif ending(source) == ".parquet":
+        import pyarrow.parquet
+
+        try:
+            with opened(source) as file:
+                table = pyarrow.parquet.ParquetFile(file).read()
+        except pa.ArrowException as error:
+            raise StarflowError(f"cannot read {source} as Parquet: {error}") from error
+        yield _from_columns(_columns_of(table), shape, options, str(source))
+    else:
+        yield from _delimited(source, shape, options, reading)
+
+
+def read_tables(
+    sources: Sequence[Any],
+    shape: Shape,
+    options: TableOptions,
+    reading: Reading,
+    gaps: Sequence[str] = (),
+) -> Iterator[Table]:
+    """Batches of rows. An empty field is an error, except in prose and in the roles `gaps`."""
+    roles = None
+    for source in sources:
+        for table in _tables(source, shape, options, reading):
+            if not len(table):
+                continue
+            for role in table.columns.keys() - {*shape.prose, *gaps}:
+                if (empty := table.empty(role)).any():
+                    raise table.lines.error(int(empty.argmax()), f"the {role} is empty")
+            if table.columns.keys() != (roles := roles or table.columns.keys()):
+                raise table.lines.error(0, f"the rows before had other columns: {', '.join(roles)}")
+            yield replace(table, columns={r: whole(c) for r, c in table.columns.items()})
