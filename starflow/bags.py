@@ -44,7 +44,7 @@ class Bags:
         return cls(Lists.of_sizes(np.array(sizes, np.int64), codes, weights), distinct)
 
     @classmethod
-    def of_arrow(cls, column: Any, exact: bool = False) -> Self:
+    def of_arrow(cls, column: Any, exact: bool = False) -> "Bags":
         """From an Arrow column of lists of strings. Empty strings are no names."""
         distinct, (codes,) = encode([pc.list_flatten(column).cast(TEXT)], exact)
         sizes = to_numpy(pc.list_value_length(column).fill_null(0))

@@ -256,7 +256,7 @@ class Corpus:
         sources = [(d.names, d.labels) for d in self.data.values() if isinstance(d, Labels)]
         if self._earlier is not None:
             earlier = self._earlier
-            sources[:0] = [(earlier.vocabulary.names[n], l) for n, l in earlier.labels.items()]
+            sources[:0] = [(earlier.vocabulary.names[n], own) for n, own in earlier.labels.items()]
         found = {}
         for namespace in self.vocabulary.namespaces if sources else ():
             span = self.vocabulary.spans[namespace]

@@ -68,7 +68,11 @@ class Fitting:
             training.restore(self.checkpoint)
             self.summary["resumed_at_epoch"] = training.at.epoch
             run.note(f"{self.key}: going on from a checkpoint in epoch {training.at.epoch + 1}")
-        each = after_epoch and (lambda t: after_epoch(t.at.epoch, self._model(t)))
+
+        def each() -> None:
+            if after_epoch:
+                after_epoch(training.at.epoch, self._model(training))
+
         training.run(partial(run.progress, self.key), self.checkpoint, each)
         self.summary = training.summary() | self.summary
         run.model = self._model(training)

@@ -86,7 +86,7 @@ class LinkTask:
         among: Candidates | None = None,
         log_sums: bool = False,
     ) -> core.Ranking:
-        """The best `k` for the `side` of each fact, which is itself ignored, but for the `known`."""
+        """The best `k` that are not `known`, in place of each fact's `side`."""
         model, vectors = self.model, self.vectors(side, among)
         among = self.candidates(side) if among is None else among
         queries = self._queries(self.directed(facts, side), among, known)

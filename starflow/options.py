@@ -96,6 +96,8 @@ class Plan(Options):
     """Training stops after so many validations in a row that are clearly below the best."""
     optimizer: Method = "adagrad"
     """`adagrad` keeps one sum a number, and `adagrad-row` one a row."""
+    initial_sum: NonNegative = 0.0
+    """What Adagrad's sums start from. Above 0, rare names move less far than frequent ones."""
     max_norm: NonNegative = 0.0
     """The cap on the length of a row of the left table; 0 for none."""
     init_scale: NonNegative = 0.01

@@ -160,7 +160,8 @@ def resolve(tasks: Mapping[str, Task], preset: Preset, given: Mapping[str, Any])
     own = given.get("tasks", {})
     for name in own.keys() - tasks.keys():
         raise unknown("task", name, tasks)
-    objectives, recipes = {}, []
+    objectives: dict[str, Objective] = {}
+    recipes = []
     for name, task in tasks.items():
         recipe, shared = _recipe(task, preset), _part(given, Objective)
         recipe["weight"] = recipe.get("weight", 1) * task.weight * shared.pop("weight", 1)

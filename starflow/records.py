@@ -1,4 +1,4 @@
-"""Records of bags: labelled text, documents, baskets and sentences. And bags that describe names."""
+"""Records of bags: labelled text, documents and baskets. And the bags that describe names."""
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence

@@ -71,6 +71,8 @@ class State:
         self.vectors = core.zeros(rows * tables, plan.dim)
         shape = core.Optimizer.shape(plan.optimizer, self.vectors.shape)
         self.sums = core.zeros(*shape) if plan.optimizer == "adagrad" else np.zeros(shape, "f4")
+        if plan.initial_sum:
+            self.sums[:] = plan.initial_sum
         self.space = core.Space(self.vectors, plan.dim, rows, corpus.features)
         self.frozen: Array | None = None
         self.cold = False  # whether trained vectors came without their sums
@@ -97,7 +99,7 @@ class State:
         earlier, rows = start.model, start.model.vocabulary.map_to(corpus.vocabulary)
         if earlier.dim != self.space.dim:
             raise StarflowError(
-                f"dim is {self.space.dim}, but the model to start from has {earlier.dim}; leave it out"
+                f"dim is {self.space.dim}, but `start_from` has {earlier.dim}; leave `dim` out"
             )
         old = earlier.space.vectors.reshape(-1, len(rows), self.space.stride)
         for side, table in enumerate(self._tables(self.vectors)):

@@ -30,7 +30,7 @@ def _paths(value: Any) -> list[Path]:
 
 
 class Step(Options):
-    """One step of a workflow. A field of type Path is an input, and one of type Output an output."""
+    """One step of a workflow. Fields of type Path are inputs, and of type Output outputs."""
 
     name: ClassVar[str]
     needs: ClassVar[tuple[Product, ...]] = ()

@@ -138,7 +138,7 @@ class Training:
         self,
         progress: Callable[[float, str], None] = lambda done, detail: None,
         checkpoint: Checkpoint | None = None,
-        after_epoch: Callable[["Training"], None] | None = None,
+        after_epoch: Callable[[], None] = lambda: None,
     ) -> None:
         """Leaves the vectors of the best epoch in `state`."""
         at, plan, started = self.at, self.plan, time.perf_counter()
@@ -158,8 +158,7 @@ class Training:
                 progress((at.epoch + at.round / self._rounds) / plan.epochs, self._detail())
                 if at.round == self._rounds:
                     self._end_epoch()
-                    if after_epoch:
-                        after_epoch(self)
+                    after_epoch()
                     if plan.max_seconds and time.perf_counter() - started > plan.max_seconds:
                         break
                 if checkpoint and checkpoint.is_due(sum(a.nbytes for a in self._arrays().values())):

@@ -123,7 +123,7 @@ class Triples:
         self.target = self._relation_codes(target) if target else None
 
     def _relation_codes(self, wanted: Sequence[str]) -> Array:
-        relations = self.names.get("relation", as_names([]))
+        relations = self.names["relation"] if "relation" in self.names else as_names([])
         codes = find(as_names(wanted), relations)
         if (codes < 0).any():
             name = wanted[int(codes.argmin())]

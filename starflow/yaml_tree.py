@@ -40,7 +40,8 @@ class Tree:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_DEPTH:
-                raise self._error(event.start_mark.line + 1, f"nested over {MOST_DEPTH} deep")
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise self._error(line, f"nested over {MOST_DEPTH} deep")
 
     def _plain(self, node: yaml.Node, address: Address, line: int) -> Any:
         self.lines[address] = line

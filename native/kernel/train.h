@@ -4,8 +4,8 @@
  *   2. by example    queries Q;  scores = Q N';  G = the loss's gradient;  dQ = G N
  *   3. by negative   dN = G' Q
  *
- * and then, by row, one update for the whole step. Many chunks go to a thread each; the three
- * loops of a lone chunk are shared among the threads. */
+ * and then, by row, one update for the whole step. Chunks go to a thread each; the three loops
+ * of those left over are shared among the threads. */
 #pragma once
 #include "loss.h"
 #include "pairing.h"
@@ -169,6 +169,7 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
         float *sums = row_of(s, x), *query = w->queries + i * row;
         for (int j = 0; j < PER_EXAMPLE; j++) {
             if (i + 2 < count) prefetch_side(&x[2 * PER_EXAMPLE + j], &t->space);
+            if (i + 1 < count && x[PER_EXAMPLE + j].count) prefetch_to_write(sums + (PER_EXAMPLE + j) * n, n);
             if (j != RELATION || x[j].count) sum_side(sums + j * n, &x[j], &t->space);
         }
         finish_side(query, &x[LEFT], sums, x[RELATION].count ? sums + RELATION * n : NULL, &o->scoring, n);
@@ -264,12 +265,12 @@ static void share_rows(step *s, int64_t rows, sf_work *work) {
 
 static bool take_step(step *s) {
     for (int i = 0; i < sf_threads(s->pool); i++) s->workers[i].list.count = 0;
-    if (s->chunks > 1) {
-        sf_parallel(s->pool, s->chunks, whole_chunk, s);
-    } else {
-        open_chunk(s, &s->workers[0].own, 0);
+    int64_t dealt = s->chunks - s->chunks % sf_threads(s->pool);
+    sf_parallel(s->pool, dealt, whole_chunk, s);
+    for (int64_t i = dealt; i < s->chunks; i++) {
+        chunk *c = open_chunk(s, &s->workers[0].own, i);
         sf_parallel(s->pool, s->padded / SF_ALIGN, share_gather, s);
-        share_rows(s, s->size, share_score);
+        share_rows(s, c->size, share_score);
         share_rows(s, s->negatives, share_push);
     }
     return sf_parallel(s->pool, sf_threads(s->pool), share_update, s);
@@ -308,7 +309,7 @@ static sf_status train(sf_pool *pool, void *arguments) {
     s.losses = floats(&s, batch, 1);
     s.workers = sf_allocate(pool, sf_threads(pool), sizeof(worker));
     if (!s.sides || !s.workers) return SF_NO_MEMORY;
-    for (int i = 0; i < sf_threads(pool); i++) equip(&s, &s.workers[i], i == 0 || chunks > 1);
+    for (int i = 0; i < sf_threads(pool); i++) equip(&s, &s.workers[i], i == 0 || chunks >= sf_threads(pool));
 
     t->loss = 0, t->examples = 0;
     for (int64_t i = t->steps.first; i < t->steps.last; i++) {

@@ -24,7 +24,7 @@ class Hits(Evaluator):
     k: Count
 
     def measure(self, model: Model, ranks: Ranks) -> float:
-        return np.mean(ranks.rank <= self.k)
+        return (ranks.rank <= self.k).mean()
 
 
 class MeanRank(Evaluator):
@@ -33,7 +33,7 @@ class MeanRank(Evaluator):
     name = "mean_rank"
 
     def measure(self, model: Model, ranks: Ranks) -> float:
-        return np.mean(_with_misses_last(ranks))
+        return _with_misses_last(ranks).mean()
 
 
 class MeanReciprocalRank(Evaluator):
@@ -42,7 +42,7 @@ class MeanReciprocalRank(Evaluator):
     name = "mrr"
 
     def measure(self, model: Model, ranks: Ranks) -> float:
-        return np.mean(1 / ranks.rank)
+        return (1 / ranks.rank).mean()
 
 
 class AdjustedMeanRank(Evaluator):
@@ -72,7 +72,7 @@ class Recall(Evaluator):
 
     def measure(self, model: Model, ranks: Ranks) -> float:
         found, answers = _by_query(ranks, ranks.position <= self.k)
-        return np.mean(found / answers)
+        return (found / answers).mean()
 
 
 class Ndcg(Evaluator):

@@ -90,7 +90,7 @@ class Export(Step):
     needs = ("model",)
 
     format: Format | None = None
-    """By default as the path ends, or else word2vec text. `projector` also writes PATH.names.tsv."""
+    """By default as the path ends, or else word2vec. `projector` also writes STEM.names.tsv."""
     path: Output | None = None
     """By default vectors.txt, .tsv, .npz or .parquet."""
     namespace: str | None = None

@@ -236,7 +236,7 @@ class GraphAdapter(TableOptions, SplitAdapter):
         return extras
 
     def _bag(self, attributes: dict[str, Any]) -> dict[str, float]:
-        bag = {}
+        bag: dict[str, float] = {}
         for key in (key for key in self.features if key in attributes):
             values = _values(attributes[key])
             if len(values) > 1 and all(isinstance(value, float | np.floating) for value in values):

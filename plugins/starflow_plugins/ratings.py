@@ -30,7 +30,7 @@ def _guess(shape: Shape, rows: Sequence[Row]) -> list[str]:
 SHAPE = Shape(
     {
         "user": "customer client member reviewer visitor person account session uid u",
-        "item": "movie film product artist track song book article game business anime isbn asin sku iid i",
+        "item": "movie film product artist track song book article game business isbn asin sku i",
         "rating": "score star overall grade value liked like bookrating",
         "count": "weight play playcount quantity view click listen listencount",
         "time": "timestamp date datetime ts unixreviewtime createdat ratedat",
@@ -58,7 +58,7 @@ class RatingsAdapter(TableOptions, SplitAdapter):
     name = "ratings"
 
     threshold: float | None = None
-    """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, or any count above 0.
+    """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, or any count.
     Other rated items are never recommended, but are not learned."""
     users: Literal["items", "id"] = "items"
     """A user is the bag of their items, which serves new users too; or has a vector of their own."""
@@ -99,7 +99,7 @@ class RatingsAdapter(TableOptions, SplitAdapter):
             if not liked.all():
                 columns["weight"] = liked.astype(np.float32)
                 self.reading.note(
-                    f"{(~liked).sum():,} rows are below the threshold: known, not learned"
+                    f"{(~liked).sum():,} rows are below that: known, not learned"
                 )
         if "time" in roles and (times := self._times(parts)) is not None:
             columns["time"] = times

@@ -29,7 +29,8 @@ class _Linked:
 
 
 def _link(tasks: Mapping[str, Triples]) -> tuple[dict[str, _Linked], int]:
-    ids, first = {}, 0
+    ids: dict[tuple[str, str], Array] = {}
+    first = 0
     for namespace in dict.fromkeys(n for data in tasks.values() for n in data.namespaces):
         owners = [name for name, data in tasks.items() if namespace in data.names]
         names, codes = encode([tasks[name].names[namespace] for name in owners])

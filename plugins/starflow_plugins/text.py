@@ -79,7 +79,7 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
     format: Literal["fasttext", "labeldoc", "table", "plain"] | None = None
     """By default, as the file's name and first lines show."""
     ngrams: Annotated[int, Field(ge=1, le=8)] = 1
-    """The longest run of words that is a feature too. By default 2 for labelled text, else 1."""
+    """The longest run of words that is a feature. By default 2 for labelled text, else 1."""
     min_count: Count = 1
     """Rarer words and n-grams get no vector. By default 5 under `window`, else 1."""
     min_label_count: Count = 1
@@ -120,7 +120,7 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
                     f"{s['count']:,} {why}" for why, s in self.reading.skipped.items()
                 )
                 raise StarflowError(
-                    f"{self.key}: nothing usable in {self.describe(split)} ({causes or 'it is empty'})"
+                    f"{self.key}: nothing usable in {self.describe(split)} ({causes or 'empty'})"
                 )
             splits[split] = RecordSet.stacked(parts)
         if len({each.groups is None for each in splits.values()}) > 1:
@@ -132,7 +132,7 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
         if running and "min_count" not in self.model_fields_set:
             self.min_count = 5
         return Records(
-            **splits,  # type: ignore[arg-type]
+            **splits,
             pairing=self.pairing,
             namespaces=(
                 self.word_namespace,
@@ -155,14 +155,16 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
         return bags.take(np.flatnonzero(bags.lists.sizes))
 
     def _records(self, source: Any) -> list[RecordSet]:
-        form, lines = self.format, None
+        form: str | None = self.format
+        lines = None
         if not isinstance(source, Path) and not hasattr(source, "columns"):
             source = source if isinstance(source, dict) else list(source)
         if isinstance(source, Path) or (
             isinstance(source, list) and source and isinstance(source[0], str)
         ):
-            named = isinstance(source, Path) and ending(source) in TABLE_ENDINGS
-            if form is None and (not named or ending(source) in (".csv", ".tsv")):
+            suffix = ending(source) if isinstance(source, Path) else ""
+            named = suffix in TABLE_ENDINGS
+            if form is None and (not named or suffix in (".csv", ".tsv")):
                 first = next(read_lines(source, self.encoding), Lines.of([]))
                 form = self._format_of(
                     first.texts[:SAMPLE].to_pylist(), named, isinstance(source, Path)

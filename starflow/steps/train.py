@@ -57,7 +57,7 @@ class Train(Objective, Plan, Step):
         if self.start_from:
             start = Start.of(model_file.load(self.start_from), self.freeze, run.data)
             given = self._inherited(start.model, run) | given
-        corpus = Corpus(run.data, start and start.model, given.get("emphasis", 1))
+        corpus = Corpus(run.data, start.model if start else None, given.get("emphasis", 1))
         if start and "preset" not in given:
             given["tasks"] = self._inherited_tasks(start.model, corpus)
         plan = presets.resolve(corpus.tasks, self.preset, given)
@@ -141,7 +141,7 @@ class Refit(Step):
             plan, start = _warm(plan), Start(model)
         else:
             plan = plan.model_copy(update={"epochs": run.metrics["training"]["best_epoch"]})
-        corpus = Corpus(merged(run.data), start and start.model, plan.emphasis)
+        corpus = Corpus(merged(run.data), start.model if start else None, plan.emphasis)
         fitting = Fitting(run, self.key, corpus, start, plan)
         fitting.fit(plan, [])
         run.metrics["refit"] = {k: v for k, v in fitting.summary.items() if k != "history"}

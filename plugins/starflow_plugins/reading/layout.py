@@ -218,7 +218,8 @@ def roles_of(
     free = [i for i in used if not any(i in columns for columns in roles.values())]
     if header and roles and len(free) == len(missing):
         return roles | {role: [i] for role, i in zip(missing, free, strict=True)}, None
-    wanted = f"set `columns`, such as {{{', '.join(f'{r}: {i + 1}' for i, r in enumerate(shape.required))}}}"
+    example = ", ".join(f"{role}: {i}" for i, role in enumerate(shape.required or shape.aliases, 1))
+    wanted = f"set `columns`, such as {{{example}}}"
     if not header:  # a stray field in a few rows is those rows' fault, not the layout's
         usual = Counter(map(_extent, rows)).most_common()
         reach = max(extent for extent, count in usual if count == usual[0][1])

@@ -80,7 +80,7 @@ def _text(values: Any) -> Names:
             else values.tolist()
         )
     if isinstance(values, list | tuple) and not set(map(type, values)) <= {str}:
-        many = list | tuple | set | np.ndarray
+        many = (list, tuple, set, np.ndarray)
         values = [LIST_SEPARATOR.join(map(str, v)) if isinstance(v, many) else v for v in values]
     elif isinstance(values, pa.ChunkedArray | pa.Array) and pa.types.is_nested(values.type):
         lists = values.cast(pa.large_list(TEXT))
