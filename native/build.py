@@ -1,5 +1,6 @@
 """Builds the core as the extension `starflow._native`. Paths are from the project's root."""
 
+import os
 import re
 from pathlib import Path
 
@@ -18,7 +19,7 @@ builder.set_source(
     libraries=["m"],
     extra_compile_args=[
         "-std=gnu11",
-        "-O3",
+        os.environ.get("STARFLOW_OPTIMIZE", "-O3"),  # sanitized builds are slow at -O3
         "-pthread",
         "-fvisibility=hidden",
         "-ffp-contract=fast",  # fuse multiplies and adds

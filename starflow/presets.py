@@ -35,84 +35,114 @@ class Shape:
 
     def __init__(self, task: Task, preset: Preset) -> None:
         self.examples, self.candidates = len(task.records.members.items), len(task.candidates)
-        self.records, self.preset = len(task.records.members), preset
+        self.preset = preset
 
     def pick(self, fast: Value, balanced: Value, best: Value) -> Value:
         return {"fast": fast, "balanced": balanced, "best": best}[self.preset]
 
-    def batch(self, steps: int, most: int = 1024) -> int:
+    def dim(self, fast: int, balanced: int, best: int) -> int:
+        """Halved past 100,000 candidates and again past a million, so that the table fits."""
+        halvings = (self.candidates > 1e5) + (self.candidates > 1e6)
+        return max(self.pick(fast, balanced, best) >> halvings, min(fast, 64))
+
+    def batch(self, steps: int, most: int = 4096) -> int:
         """The largest power of two, from 16 to `most`, that leaves an epoch so many steps."""
         return min(max(2 ** (self.examples // steps).bit_length() // 2, 16), most)
 
-    def epochs(self, fewest: int, most: int, examples: float) -> int:
-        """Enough to see so many examples, as small data needs more passes and can afford them."""
-        return min(max(round(examples / self.examples), fewest), most)
+    def epochs(self, fast: float, balanced: float, best: float, power: float = 0.3) -> int:
+        """As given at a million examples. Less data needs more passes, and can afford them."""
+        scaled = self.pick(fast, balanced, best) * (1e6 / self.examples) ** power
+        return min(max(round(scaled), 2), 200)
 
 
 def _triples(shape: Shape) -> Recipe:
+    negatives = shape.pick(64, 256, 1024) * (
+        1 + (shape.examples > 750_000 and shape.preset != "best")
+    )
     return {
-        "dim": shape.pick(128, 384, 1024),
-        "epochs": shape.epochs(*shape.pick((3, 20, 1e6), (8, 50, 6e6), (20, 100, 15e6))),
-        "negatives": shape.pick(128, 384, 1024),
+        "dim": shape.dim(128, 512, 1024),
+        "epochs": shape.epochs(3, 8, 20),
+        "negatives": negatives,
         "batch": shape.batch(64),
+        "chunk": max(negatives, 512),
         "regularization": 0.02,
     }
 
 
 def _relations(shape: Shape) -> Recipe:
-    return {"weight": 0}
+    return {"weight": shape.pick(0, 0.25, 0.25), "negatives": shape.pick(32, 64, 256)}
 
 
 def _pairs(shape: Shape) -> Recipe:
     return {
-        "dim": shape.pick(32, 128, 256),
-        "epochs": shape.epochs(*shape.pick((3, 20, 4e5), (8, 50, 1e6), (20, 100, 3e6))),
+        "dim": shape.dim(64, 256, 512),
+        "epochs": shape.epochs(2.5, 6, 10),
         "negatives": shape.pick(128, 256, 1024),
-        "batch": shape.batch(64),
+        "batch": shape.batch(16),
+        "chunk": 256,
+        "frequency_power": 0.6,
+        "learning_rate": 0.1,
         "regularizer": "l2",
-        "regularization": 0.02,
+        "regularization": 0.09,
     }
 
 
 def _baskets(shape: Shape) -> Recipe:
-    return _pairs(shape) | {"power": 0.5}
+    return _pairs(shape) | {"similarity": "cosine", "temperature": 0.1, "regularization": 0}
 
 
 def _edges(shape: Shape) -> Recipe:
-    return _pairs(shape) | {"similarity": "cosine", "temperature": 0.2, "regularization": 0}
+    own = {"dim": shape.dim(64, 192, 384), "epochs": shape.epochs(1, 3, 8), "temperature": 0.2}
+    return _baskets(shape) | own
 
 
 def _walks(shape: Shape) -> Recipe:
-    return _edges(shape) | {"negatives": 64}
+    return _edges(shape) | {"negatives": 64, "epochs": 1, "weight": 0.1}
 
 
 def _labels(shape: Shape) -> Recipe:
+    """Many labels need more room and more passes than a few classes do."""
+    few = shape.candidates <= 16
     return {
-        "dim": 16 if shape.candidates <= 16 else shape.pick(48, 96, 192),
-        "epochs": shape.epochs(*shape.pick((2, 30, 1e5), (4, 50, 2e5), (10, 100, 1e6))),
-        "batch": shape.batch(128, 256),
+        "dim": 16 if few else shape.dim(48, 96, 192),
+        "epochs": shape.epochs(0.7, 1.3, 3) if few else shape.epochs(2, 4, 8),
+        "batch": shape.batch(128, 1024),
         "power": 0.5,
-        "learning_rate": 0.1,
+        "initial_sum": 0.03,
+        "learning_rate": 0.2 if few else 0.3,
+        "regularizer": "l2",
+        "regularization": 0.04 if few else 0.02,
     }
 
 
 def _documents(shape: Shape) -> Recipe:
+    """Long random vectors match shared words from the start, and training refines that."""
     return {
-        "dim": shape.pick(128, 512, 1024),
-        "epochs": shape.epochs(*shape.pick((2, 30, 5e4), (4, 50, 1e5), (10, 100, 5e5))),
-        "batch": shape.batch(32),
+        "dim": shape.dim(192, 512, 1024),
+        "epochs": shape.epochs(0.5, 2, 5),
+        "negatives": shape.pick(128, 256, 512),
+        "batch": shape.batch(32, 1024),
+        "sample": shape.pick(4, 8, 32),
         "similarity": "cosine",
         "temperature": 0.1,
+        "init_scale": 0.3,
+        "learning_rate": 0.15,
     }
 
 
 def _words(shape: Shape) -> Recipe:
+    """Without the sampling correction, scores measure association and not frequency."""
     return {
-        "dim": shape.pick(64, 96, 256),
-        "epochs": shape.epochs(*shape.pick((2, 30, 4e6), (3, 50, 1e7), (5, 100, 3e7))),
-        "batch": shape.batch(64),
+        "dim": shape.dim(64, 96, 256),
+        "epochs": shape.epochs(3, 8, 16),
         "negatives": 64,
+        "batch": shape.batch(64),
+        "chunk": 256,
         "power": 0.5,
+        "frequency_power": 0.75,
+        "correct_sampling": False,
+        "initial_sum": 1,
+        "learning_rate": 0.2,
         "tables": "separate",
     }
 
@@ -153,6 +183,15 @@ def _fitted(recipe: Recipe, given: Recipe) -> Recipe:
 
 def _part(recipe: Mapping[str, Any], kind: type[Plan] | type[Objective]) -> Recipe:
     return {option: value for option, value in recipe.items() if option in kind.model_fields}
+
+
+def is_probed(task: Task, preset: Preset) -> bool:
+    """Whether no one weight of the regulariser serves all data of this kind."""
+    kinds = {
+        "balanced": ("triples", "relations"),
+        "best": ("triples", "relations", "pairs", "labels"),
+    }
+    return task.kind in kinds.get(preset, ())
 
 
 def resolve(tasks: Mapping[str, Task], preset: Preset, given: Mapping[str, Any]) -> Plan:

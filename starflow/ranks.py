@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -73,10 +74,8 @@ class Ranks:
     def stacked(parts: Sequence["Ranks"]) -> "Ranks":
         firsts = np.cumsum([0] + [part.query.max(initial=-1) + 1 for part in parts])
         parts = [replace(p, query=p.query + n) for p, n in zip(parts, firsts, strict=False)]
-        names = parts[0]._columns()
-        return replace(
-            parts[0], **{n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
-        )
+        columns = [np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._columns()]
+        return replace(parts[0], **dict[str, Any](zip(parts[0]._columns(), columns, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -98,9 +98,7 @@ class RatingsAdapter(TableOptions, SplitAdapter):
             liked = values >= self.threshold
             if not liked.all():
                 columns["weight"] = liked.astype(np.float32)
-                self.reading.note(
-                    f"{(~liked).sum():,} rows are below that: known, not learned"
-                )
+                self.reading.note(f"{(~liked).sum():,} rows are below that: known, not learned")
         if "time" in roles and (times := self._times(parts)) is not None:
             columns["time"] = times
         return pa.table(columns)

@@ -82,5 +82,5 @@ class TriplesAdapter(TableOptions, SplitAdapter):
                 first = tuple(data.table().slice(0, 1).to_pylist()[0].values())[:3]
                 self.reading.note(
                     f"no other fact shares a name with {first}; if it is a header, "
- "set `header: true`"
+                    "set `header: true`"
                 )

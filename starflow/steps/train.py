@@ -65,10 +65,8 @@ class Train(Objective, Plan, Step):
             run.note(note, warn=True)
         tuned = [
             name
-            for name, o in plan.tasks.items()
-            if o.regularization and o.weight and self.preset != "fast" and start is None
-            if "regularization" not in given | given.get("tasks", {}).get(name.split("/")[0], {})
-            if "regularization" not in given.get("tasks", {}).get(name, {})
+            for name, task in corpus.tasks.items()
+            if presets.is_probed(task, self.preset) and start is None and self._is_open(name)
         ]
 
         def save(epoch: int, model: Model) -> None:
@@ -79,6 +77,11 @@ class Train(Objective, Plan, Step):
         fitting.fit(plan, tuned, save if self.save_epochs else None)
         assert run.fit is not None
         self._plan, run.metrics["training"] = run.fit.plan, fitting.summary
+
+    def _is_open(self, task: str) -> bool:
+        """Whether the user left the regulariser's weight to the preset."""
+        own = [self.tasks[name] for name in (task, task.partition("/")[0]) if name in self.tasks]
+        return not any("regularization" in each.model_fields_set for each in [self, *own])
 
     def _inherited(self, earlier: Model, run: "Run") -> dict[str, Any]:
         """More data for the same tasks needs only a short run with the same settings."""
