@@ -77,10 +77,10 @@ class Answers:
     labels: Names | None = None
 
     def of(self, query: int) -> list[Prediction]:
-        places = [place for place in self.places[query].tolist() if place >= 0]
-        columns = [[self.names[at].as_py() for at in places], self.scores[query].tolist()]
-        chances = self.probabilities
-        columns.append([None] * len(places) if chances is None else chances[query].tolist())
+        found = self.places[query] >= 0
+        places, chances = self.places[query][found].tolist(), self.probabilities
+        columns = [[self.names[at].as_py() for at in places], self.scores[query][found].tolist()]
+        columns.append([None] * len(places) if chances is None else chances[query][found].tolist())
         if self.labels is not None:
             columns.append([self.labels[at].as_py() or None for at in places])
         return [Prediction(*row) for row in zip(*columns, strict=False)]
@@ -90,7 +90,9 @@ class Answers:
         count, k = self.places.shape
         found = np.zeros((count, max(k, 1)), bool)
         found[:, :k] = self.places >= 0
-        query, rank = np.nonzero(found | (np.arange(found.shape[1]) == 0))
+        listed = found.copy()
+        listed[:, 0] |= ~found.any(axis=1)
+        query, rank = np.nonzero(listed)
         rows = pa.array(query * k + rank, mask=~found[query, rank])
         places = pa.array(self.places.ravel()).take(rows)
         columns = {

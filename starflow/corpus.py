@@ -27,7 +27,7 @@ from starflow.task import (
     walk_task,
     window_task,
 )
-from starflow.triples import Triples
+from starflow.triples import Triples, is_blank
 
 
 class Corpus:
@@ -142,6 +142,10 @@ class Corpus:
             self.tasks[f"{name}/relations"] = relation_task(facts, weights)
         if not related:
             self._limit_answers(name, data.namespaces[1], links.right)
+        if data.anonymous and (blank := is_blank(vocabulary.names[heads])).any():
+            self.answers[name] = (
+                np.flatnonzero(~blank).astype(np.int32) + vocabulary.spans[heads].start
+            )
         if data.walks:
             edges = Links.stacked([facts, Links(facts.right, facts.relation, facts.left)])
             tiled = None if weights is None else np.tile(weights, 2)

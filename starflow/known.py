@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -70,6 +71,11 @@ class Known:
     def links(self) -> Links:
         left, relation = self.queries >> 32, (self.queries & 0xFFFFFFFF) - 1
         return Links(left.astype(np.int32), relation.astype(np.int32), self.answers)
+
+    @cached_property
+    def only_learned(self) -> "Known":
+        own = self.learned
+        return self if own.all() else Known(self.queries[own], self.answers[own], own[own])
 
     def runs(self, left: Array, relation: Array, base: int = 0) -> core.Runs:
         """The known answers of each query, as the ranker takes them."""

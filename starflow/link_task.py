@@ -32,6 +32,20 @@ class LinkTask:
         first = self.model.vocabulary.spans["relation"].start if self.spec.relations else 0
         return np.array(self.spec.relations, np.int32) + first
 
+    @property
+    def targets(self) -> Array:
+        """The rows of the relations that it serves; NO_RELATION where it has none."""
+        if self.spec.target:
+            return (
+                np.array(self.spec.target, np.int32) + self.model.vocabulary.spans["relation"].start
+            )
+        return self.relations if self.spec.relations else np.array([NO_RELATION], np.int32)
+
+    def relation_names(self, rows: Array) -> list[str]:
+        if not self.spec.relations:
+            return [""] * len(rows)
+        return self.model.vocabulary.name_column("relation", rows).to_pylist()
+
     @cached_property
     def _reflexive(self) -> Array:
         spans = self.model.vocabulary.spans
@@ -117,6 +131,36 @@ class LinkTask:
     def score(self, facts: Links) -> Array:
         """The mean of the directions' log-probabilities, which compares across queries."""
         return np.mean([self.log_probabilities(facts, side) for side in self.spec.sides], axis=0)
+
+    def raw_scores(self, facts: Links, side: Side) -> Array:
+        """These compare only within one query."""
+        model, links, scoring = self.model, self.directed(facts, side), self.spec.scoring
+        relations = links.relation if self.spec.relations else None
+        left = model.space.embed(Lists.singles(links.left), scoring, model.threads, relations)
+        right = model.space.embed(Lists.singles(links.right), scoring, model.threads, right=True)
+        return np.einsum("ij,ij->i", left, right)
+
+    def crowding(self, facts: Links, known: Known) -> Array:
+        """What `score` loses to a query's other answers: n of them share its probability."""
+        logs = []
+        for side in self.spec.sides:
+            links = self.directed(facts, side)
+            runs = known.runs(links.left, links.relation)
+            logs.append(np.log1p(runs.ends - runs.starts - known.holds(links)))
+        return np.mean(logs, axis=0)
+
+    def evidence(self, facts: Links) -> Array:
+        """What a fact's probability is made from: a row of its score, its crowding and 1."""
+        crowding = self.crowding(facts, self.model.known.only_learned)
+        return np.column_stack([self.score(facts), crowding, np.ones(len(crowding))])
+
+    def probabilities(self, facts: Links) -> Array:
+        if (fit := self.spec.calibration) is None:
+            raise StarflowError("links have probabilities only after a `calibrate` step")
+        offsets = [fit.offsets.get(name, 0) for name in self.relation_names(facts.relation)]
+        return 0.5 + 0.5 * np.tanh(
+            (self.evidence(facts).clip(min=-1e4) @ fit.weights + offsets) / 2
+        )
 
     def best_relations(
         self, heads: Array, tails: Array, k: int, known: Known | None

@@ -9,6 +9,7 @@ import numpy as np
 
 from starflow import core, machine, predicting
 from starflow.candidates import Answers, Candidates, Prediction
+from starflow.console import shortened
 from starflow.errors import StarflowError, unknown
 from starflow.known import Known
 from starflow.link_task import LinkTask
@@ -122,9 +123,9 @@ class Model:
         if names is None:
             span = self.vocabulary.span(namespace or self.namespace)
             return table[span.start : span.stop].copy()
-        return table[self._rows(predicting.column(names), namespace)[1]]
+        return table[self.rows(predicting.column(names), namespace)[1]]
 
-    def _rows(self, names: Names, namespace: str | None) -> tuple[str, Array]:
+    def rows(self, names: Names, namespace: str | None) -> tuple[str, Array]:
         """Without a namespace, the main one, or else the first that has all the names."""
         others = [] if namespace else self.vocabulary.namespaces
         namespace = namespace or self.namespace
@@ -153,7 +154,7 @@ class Model:
         return self.nearest(name, k, namespace).of(0)
 
     def nearest(self, name: Any, k: int, namespace: str | None) -> Answers:
-        namespace, row = self._rows(as_names([name]), namespace)
+        namespace, row = self.rows(as_names([name]), namespace)
         span, cosine = self.vocabulary.spans[namespace], Scoring(similarity="cosine")
         if namespace not in self._units:
             every = Lists.singles(np.arange(span.start, span.stop))
@@ -216,6 +217,27 @@ class Model:
         """For each (head, relation, tail) or (head, tail), a log-probability: the mean of those
         of its two ends. Higher is likelier, and scores compare across facts."""
         return predicting.score(self, facts, task)
+
+    def extended(
+        self,
+        texts: Mapping[str, str] = {},
+        facts: Iterable[Sequence[str]] = (),
+        task: str | None = None,
+    ) -> "Model":
+        """A copy that also has entities which training never saw, each placed by its text or by
+        facts that link it to known ones. Nothing is trained."""
+        from starflow.newcomers import extended
+
+        return extended(self, texts, facts, task)
+
+    def readable(self, row: int) -> str:
+        """A row's label or, without one, its name with any prefix that shortens it."""
+        vocabulary = self.vocabulary
+        namespace, span = next(item for item in vocabulary.spans.items() if row in item[1])
+        label = namespace in self.labels and self.labels[namespace][row - span.start].as_py()
+        return label or shortened(
+            vocabulary.names[namespace][row - span.start].as_py(), vocabulary.prefixes
+        )
 
     def save(self, path: str | Path, known: bool = True) -> None:
         """Writes the model file and, with `known`, the known facts in a file beside it."""

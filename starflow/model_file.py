@@ -1,6 +1,7 @@
 """A model on disk. docs/model-file.md describes the format."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
@@ -71,7 +72,7 @@ def save(model: Model, path: Path, known: bool, sums: Array | None = None) -> No
     header.id = token_hex(8)
     extras: dict[str, dict[str, Array]] = {}
     if known and model.has_known and len(model.known):
-        extras["known"] = vars(model.known)
+        extras["known"] = {f.name: getattr(model.known, f.name) for f in fields(Known)}
     if sums is not None and sums.size:
         extras["optimizer"] = {"sums": sums}
     # The model goes first, since it matters most. A file left from another model is refused.

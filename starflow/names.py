@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from starflow import core
 from starflow.errors import StarflowError
 from starflow.lists import Array
 
@@ -60,6 +61,10 @@ def buffers(names: Names) -> tuple[Array, Array]:
     _, offsets, data = names.buffers()
     offsets = np.frombuffer(offsets, np.int64, len(names) + 1, 8 * names.offset)
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def hashes(names: Names) -> Array:
+    return core.hashes(*buffers(names))
 
 
 def from_buffers(data: Array, offsets: Array) -> Names:

@@ -166,13 +166,26 @@ class Request:
                 facts = facts._replace(relation=np.repeat(task.relations, len(rows)))
             if "head" in given and "tail" in given:
                 found, scores = task.best_relations(facts.left, facts.right, self.k, known)
-                groups.append((rows, model.answers_in("relation", found, scores)))
+                chances = self._chances(task, facts, "relation", found)
+                groups.append((rows, model.answers_in("relation", found, scores, chances)))
                 continue
             side: Side = "tail" if "head" in given else "head"
             among, best = task.candidates(side), task.search(facts, side, self.k, known)
             found = np.where(best.top < 0, -1, among.rows[best.top])
-            groups.append((rows, model.answers_in(among.namespace, found, best.top_scores)))
+            chances = self._chances(task, facts, "right" if side == "tail" else "left", found)
+            groups.append(
+                (rows, model.answers_in(among.namespace, found, best.top_scores, chances))
+            )
         return groups
+
+    def _chances(self, task: LinkTask, asked: Links, role: str, found: Array) -> Array | None:
+        if task.spec.calibration is None or not self.model.has_known:
+            return None
+        query, place = np.nonzero(found >= 0)
+        chances = np.zeros(found.shape, np.float32)
+        facts = asked.take(query)._replace(**{role: found[query, place]})
+        chances[query, place] = task.probabilities(facts)
+        return chances
 
     def _among_names(self, task: LinkTask | RecordTask, queries: Queries) -> tuple[Array, Answers]:
         model, among = self.model, task.candidates()

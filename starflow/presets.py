@@ -65,7 +65,7 @@ def _triples(shape: Shape) -> Recipe:
         "negatives": negatives,
         "batch": shape.batch(64),
         "chunk": max(negatives, 512),
-        "regularization": 0.02,
+        "regularization": 0.016,
     }
 
 
@@ -141,9 +141,8 @@ def _words(shape: Shape) -> Recipe:
         "power": 0.5,
         "frequency_power": 0.75,
         "correct_sampling": False,
-        "initial_sum": 1,
-        "learning_rate": 0.2,
-        "tables": "separate",
+        "initial_sum": 10,
+        "learning_rate": 0.3,
     }
 
 

@@ -38,6 +38,7 @@ class Run:
         self.tables: dict[str, Any] = {}  # the Arrow table that a step gave, by its name
         self.notes: list[str] = []
         self.fit: Fit | None = None  # how this run trained its model, if it did
+        self.before_refit: Model | None = None
         self.folder: Folder | None = None
         self.resume = False
         self.progress: Progress = lambda doing, done, detail: None

@@ -15,6 +15,13 @@ from starflow.vocabulary import REVERSE, Vocabulary
 Side = Literal["tail", "head"]
 
 
+class Calibration(Options):
+    """The log-odds of a fact: these weights on `LinkTask.evidence`, plus its relation's offset."""
+
+    weights: tuple[float, float, float]
+    offsets: dict[str, float]
+
+
 class LinkSpec(Options):
     """A task on Triples. Relations are given by their place in the namespace `relation`."""
 
@@ -27,6 +34,7 @@ class LinkSpec(Options):
     symmetric: bool = False
     reverse: bool = True
     pooled: bool = False
+    calibration: Calibration | None = None
 
     @property
     def sides(self) -> tuple[Side, ...]:

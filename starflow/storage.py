@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -64,7 +64,7 @@ class Stored:
     def __init__(self, path: Path, kind: str) -> None:
         self.path, self.kind = path, kind
         with self.checking():
-            self._file: Any = safe_open(path, "numpy")
+            self._file = cast(Any, safe_open(path, "numpy"))
             described = (self._file.metadata() or {}).get("starflow")
             if described is None:
                 raise StarflowError(f"{path} is not a starflow {kind} file")

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from starflow import core
 from starflow.bags import Bags
 from starflow.lists import Array, Lists
-from starflow.names import Names, buffers, composed, rewrite, to_numpy
+from starflow.names import Names, composed, hashes, rewrite, to_numpy
 from starflow.options import Options
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -95,7 +94,7 @@ class Tokenizer(Options):
     def ngram_buckets(self, bags: Bags) -> Lists:
         """The bucket of each n-gram of each bag."""
         spelled = bags.names if bags.spellings is None else bags.spellings
-        words = core.hashes(*buffers(spelled)).take(bags.lists.items)
+        words = hashes(spelled).take(bags.lists.items)
         sizes, ends = bags.lists.sizes, bags.lists.offsets[1:]
         grams = Lists.of_sizes(np.zeros(len(bags), np.int64), np.empty(0))
         running, whole = words, np.ones(len(words), bool)

@@ -53,6 +53,10 @@ class Facts:
         return self if self.weight is None else self.take(self.weight > 0)
 
 
+def is_blank(names: Names) -> Array:
+    return to_numpy(pc.starts_with(names, "_:"))
+
+
 class Walks(NamedTuple):
     """Random walks over the training edges, drawn anew in each epoch: one from each node."""
 
@@ -73,6 +77,7 @@ class Triples:
     pooled: a head is the bag of its tails, as a user may be the bag of their items.
     walks: also learn each node from those near it on random walks.
     target: the relations that splitting, stopping, tuning and metrics serve.
+    anonymous: names that start with _: are blank nodes: learned, but never held out or answers.
     exact: keep names byte for byte; otherwise accents are composed, except in IRIs.
     """
 
@@ -88,10 +93,11 @@ class Triples:
         pooled: bool = False,
         walks: Walks | None = None,
         target: Sequence[str] = (),
+        anonymous: bool = False,
         exact: bool = False,
     ) -> None:
         self.namespaces, self.symmetric, self.pooled = namespaces, symmetric, pooled
-        self.walks = walks
+        self.walks, self.anonymous = walks, anonymous
         given = {"train": train, "valid": valid, "test": test}
         tables = {split: _table(rows) for split, rows in given.items() if rows is not None}
         related = any("relation" in table.column_names and len(table) for table in tables.values())
@@ -165,6 +171,9 @@ class Triples:
         wanted = np.ones(len(facts), bool) if facts.weight is None else facts.weight > 0
         if self.target is not None and facts.relation is not None:
             wanted &= np.isin(facts.relation, self.target)
+        if self.anonymous:
+            blank = is_blank(self.names[self.namespaces[0]])
+            wanted &= ~blank[facts.head] & ~blank[facts.tail]
         return wanted
 
     def overlap(self, split: str) -> dict[str, int]:

@@ -9,7 +9,7 @@ from starflow.options import Plan
 from starflow.training import Training
 from starflow.validation import Validation
 
-_FACTOR = 3.0  # between neighbouring probes
+_FACTOR = 2.5  # between neighbouring probes
 _MOST_MOVES = 4
 
 
@@ -62,7 +62,8 @@ def tune(
         best += direction
     top = float(best)
     if {best - 1, best + 1} <= scores.keys():
-        low, middle, high = (scores[best + i] for i in (-1, 0, 1))
+        # Too much weight collapses a model, which says nothing of where the top is.
+        low, middle, high = (max(scores[best + i], 0.9 * scores[best]) for i in (-1, 0, 1))
         top += (high - low) / (2 * (2 * middle - low - high) + 1e-12)
     first = plan.tasks[names[0]].regularization
     tried = {f"{first * _FACTOR**step:.2g}": scores[step] for step in sorted(scores)}

@@ -50,7 +50,8 @@ class Vocabulary:
         places = find(names, self.names[namespace])
         return np.where(places < 0, places, places + self.spans[namespace].start)
 
-    def _respelled(self, name: str) -> str:
+    def spelling(self, name: str) -> str:
+        """A name as a user typed it, with any prefix written out and its accents composed."""
         prefix, colon, rest = name.partition(":")
         return self.prefixes[prefix] + rest if colon and prefix in self.prefixes else composed(name)
 
@@ -59,15 +60,15 @@ class Vocabulary:
         rows = self.find(namespace, names)
         missing = (rows < 0) & to_numpy(names.is_valid())
         if missing.any():
-            again = rewrite(names.filter(missing), missing[missing], self._respelled)
+            again = rewrite(names.filter(missing), missing[missing], self.spelling)
             rows[missing] = self.find(namespace, again)
         return rows
 
     def _scan_for(self, namespace: str, name: str) -> int:
         # A scan costs less than scoring these names, and needs no index built at start-up.
         span = self.span(namespace)
-        for spelling in dict.fromkeys([name, self._respelled(name)]):
-            place = pc.index(self.names[namespace], pa.scalar(spelling, TEXT)).as_py()
+        for each in dict.fromkeys([name, self.spelling(name)]):
+            place = pc.index(self.names[namespace], pa.scalar(each, TEXT)).as_py()
             if place >= 0:
                 return span.start + place
         return -1
@@ -87,7 +88,7 @@ class Vocabulary:
 
     def unknown(self, namespace: str, name: str) -> StarflowError:
         names = self.names[namespace] if namespace in self.names else as_names([])
-        typed, name = name, self._respelled(name)
+        typed, name = name, self.spelling(name)
         if len(names) > 2000:  # difflib is slow: give it those that share most pieces of the name
             lowered, tail = pc.utf8_lower(names), name.lower()[-24:]
             pieces = {tail[i : i + 3] for i in range(0, max(len(tail) - 2, 1), 1 + len(tail) // 12)}

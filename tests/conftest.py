@@ -3,10 +3,10 @@ import logging
 from pathlib import Path
 from types import SimpleNamespace
 
-import planted
 import pytest
 from hypothesis import HealthCheck, settings
 
+import planted
 import starflow
 from starflow import cli, core
 

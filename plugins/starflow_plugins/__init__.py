@@ -30,9 +30,20 @@ def starflow_evaluators() -> list[Any]:
 
 @hookimpl
 def starflow_steps() -> list[Any]:
-    from starflow_plugins import correlate, export, predict, split
+    from starflow_plugins import audit, calibrate, correlate, export, predict, split
+    from starflow_plugins.discovery.step import Discover
+    from starflow_plugins.rdf.writing import Write
 
-    return [split.Split, predict.Predict, export.Export, correlate.Correlate]
+    return [
+        audit.Audit,
+        split.Split,
+        calibrate.Calibrate,
+        correlate.Correlate,
+        predict.Predict,
+        Discover,
+        Write,
+        export.Export,
+    ]
 
 
 @hookimpl

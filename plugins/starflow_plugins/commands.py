@@ -35,10 +35,14 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--keep-known", is_flag=True, help="Do not leave known answers out.")
 @click.option("--threshold", type=float, help="The least probability of an answer.")
 @click.option("--task", help="The task to ask, where several could answer.")
+@click.option("--describe", metavar="TEXT", help="Words for a --head or --tail that is new.")
+@click.option("--fact", "facts", nargs=3, multiple=True, metavar="H R T", help="A fact about it.")
 @click.option("--encoding", help="Of the files; by default UTF-8.")
 @format_option
 @threads_option
-def predict(model: str, form: str, threads: int | None, **options: Any) -> None:
+def predict(
+    model: str, form: str, threads: int | None, describe: str | None, facts: Any, **options: Any
+) -> None:
     """Answer a query, or a file of them.
 
     \b
@@ -46,6 +50,11 @@ def predict(model: str, form: str, threads: int | None, **options: Any) -> None:
       starflow predict runs/films --queries questions.tsv --format jsonl
     """
     loaded, options = load(model, threads), given(options)
+    if describe or facts:
+        newcomer = options.get("head", options.get("tail", ""))
+        loaded = loaded.extended(
+            {newcomer: describe} if describe else {}, facts, options.get("task")
+        )
     roles = ("head", "relation", "tail", "text", "user", "items")
     query = {role: [options[role]] for role in roles if role in options}
     if not query and "queries" not in options:
@@ -62,6 +71,36 @@ def predict(model: str, form: str, threads: int | None, **options: Any) -> None:
     if query:
         table = table.drop_columns(["query", *query])
     show_table(table, form, prefixes=loaded.vocabulary.prefixes)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--relation", "relations", multiple=True, help="Only facts of this relation.")
+@click.option("--entity", "entities", multiple=True, help="Only facts about this entity.")
+@click.option("--heads", "heads_file", type=PATH, help="A file of the heads allowed.")
+@click.option("--tails", "tails_file", type=PATH, help="A file of the tails allowed.")
+@click.option("-k", default=20, help="How many facts.")
+@click.option("--threshold", type=float, help="The least probability of a fact.")
+@click.option("--doubtful", is_flag=True, help="List the known facts that are believed least.")
+@click.option("--evidence/--no-evidence", default=True, help="Paths and similar facts.")
+@click.option("--task", help="The task to ask, where several could answer.")
+@format_option
+@threads_option
+def discover(model: str, form: str, threads: int | None, **options: Any) -> None:
+    """Find the likeliest new facts of the whole graph.
+
+    \b
+      starflow discover runs/drugs --relation treats -k 100 --format tsv
+    """
+    from starflow.workflow import typed
+    from starflow_plugins.discovery.step import Discover
+
+    loaded = load(model, threads)
+    table, measures = typed(Discover, given(options)).find(loaded)
+    show_table(table, form, prefixes=loaded.vocabulary.prefixes)
+    if measures:
+        found, count = measures["found_at_cut_off"], measures["held_out"]
+        click.echo(f"{found:,} of {count:,} held-out facts score as well as these", err=True)
 
 
 @click.command()

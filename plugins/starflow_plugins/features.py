@@ -13,12 +13,11 @@ from starflow.names import Names, encode, to_numpy
 from starflow.options import Count, NonNegative
 from starflow.output import joined
 from starflow.records import Data
-from starflow_plugins import ratings, text
+from starflow_plugins import ratings, text, triples
 from starflow_plugins.reading import LIST_SEPARATOR, Shape, Table, TableOptions, read_tables
 from starflow_plugins.reading.layout import Row
 
 _SHOWN = 60  # characters of a text that serve as its name's label
-ENTITY_WEIGHT = 0.1  # more makes entities resemble their namesakes
 
 
 def _guess(shape: Shape, rows: Sequence[Row]) -> list[str]:
@@ -95,7 +94,7 @@ class FeaturesAdapter(Tokenizer, TableOptions, Adapter):
                 isinstance(t, Triples) and {"relation", self.namespace} <= t.names.keys()
                 for t in tasks
             )
-            self.weight = ENTITY_WEIGHT if related else 1.0
+            self.weight = triples.FEATURE_WEIGHT if related else 1.0
         super().run(run)
 
     def read(self) -> dict[str, Data]:

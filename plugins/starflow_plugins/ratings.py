@@ -60,8 +60,8 @@ class RatingsAdapter(TableOptions, SplitAdapter):
     threshold: float | None = None
     """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, or any count.
     Other rated items are never recommended, but are not learned."""
-    users: Literal["items", "id"] = "items"
-    """A user is the bag of their items, which serves new users too; or has a vector of their own."""
+    users: Literal["id", "items"] = "id"
+    """A user has a vector of their own, or is the bag of their items."""
     time_format: str | None = None
     """For dates that could be read two ways, such as %d/%m/%Y."""
     user_namespace: str = "user"

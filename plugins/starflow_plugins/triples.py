@@ -1,22 +1,34 @@
-"""The `triples` adapter: the facts of a knowledge graph."""
+"""The `triples` adapter: the facts of a knowledge graph, from tables or from RDF."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from starflow import SplitAdapter, StarflowError, Triples
+from starflow import Bags, Features, SplitAdapter, StarflowError, Step, Tokenizer, Triples
 from starflow.errors import did_you_mean
-from starflow.names import as_names, composed, encode, find
-from starflow.options import Words
+from starflow.lists import Lists
+from starflow.names import as_names, composed, encode, find, to_numpy
+from starflow.options import Count, NonNegative, Words
+from starflow.output import joined
+from starflow.records import Data
+from starflow.sources import Origin
 from starflow.triples import ROLES
-from starflow_plugins.reading import Shape, Table, TableOptions, read_tables
+from starflow_plugins.rdf import files, paging, terms
+from starflow_plugins.rdf.options import EndpointOptions, Iri
+from starflow_plugins.reading import Shape, Table, TableOptions, ending, read_tables
 
 HEADS = "subject source src from lhs left entity1 node1 e1 start subj headentity s h"
 TAILS = "object target dst to rhs right entity2 node2 e2 end obj tailentity dest destination o t"
 RELATIONS = "predicate rel relationship property relationtype edgetype pred edge type link p r"
 SHAPE = Shape({"head": HEADS, "relation": RELATIONS, "tail": TAILS, "weight": ""}, ROLES)
+FEATURE_WEIGHT = 0.1  # more makes entities resemble their namesakes
+_WORDS = 32  # of a literal; the rest would slow training for little gain
 
 
 def facts_of(tables: Iterable[Table]) -> Any:
@@ -28,59 +40,214 @@ def facts_of(tables: Iterable[Table]) -> Any:
     return pa.concat_tables(parts) if parts else pa.table(dict.fromkeys(ROLES, as_names([])))
 
 
-class TriplesAdapter(TableOptions, SplitAdapter):
-    """Facts (head, relation, tail) from tables, tuples or data frames."""
+def _is_rdf(source: Any) -> bool:
+    return isinstance(source, Path) and ending(source) in files.FORMATS
+
+
+class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
+    """Facts from tables, tuples, data frames, RDF files, an Oxigraph store or a SPARQL endpoint."""
 
     name = "triples"
 
-    namespace: str = "entity"
-    """Where the heads and tails live."""
+    store: Path | None = None
+    """The folder of an Oxigraph store, which is opened read-only."""
+    query: str | None = None
+    """A SELECT of three variables for the endpoint. By default, all its facts."""
+    page: Count = 200_000
+    """The most rows to ask the endpoint for at once."""
+    graphs: Words | None = None
+    """The named graphs to read, and `default`. By default, all but those of predictions."""
+    prefixes: dict[Annotated[str, Field(pattern=r"^[\w.-]*$")], Iri] = {}
+    """Short names for IRIs, beside those that the files declare."""
+    base: Iri = "file:///"
+    """What relative IRIs start from."""
     relations: Words | None = None
     """Only these relations are read."""
     exclude: Words = []
-    """These relations are left out."""
+    """These relations are left out, with their literals."""
+    features: Words = []
+    """Relations, such as rdf:type, whose tails join the head's bag and are not facts."""
+    literals: bool = True
+    """Whether literals join their subject's bag: the first 32 words of text, or a typed value."""
+    languages: Words | None = None
+    """Literals in other languages are left out. Labels prefer these, or else English."""
+    feature_weight: NonNegative = FEATURE_WEIGHT
+    """How much a bag counts beside an entity's own vector."""
     target: Words = []
     """The relations that splitting, stopping, tuning and metrics serve. All of them still train."""
+    namespace: str = "entity"
+    """Where the heads and tails live."""
 
-    def read(self) -> Triples:
-        splits = {
-            split: self._chosen(facts_of(read_tables(sources, SHAPE, self, self.reading)), split)
-            for split, sources in self.sources.items()
-        }
+    _prefixes: dict[str, str] = PrivateAttr(default_factory=dict)
+    _literals: list[Any] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_places(cls, options: Any, info: ValidationInfo) -> Any:
+        """`path` may also be an endpoint's address, or a store."""
+        path = options.get("path") if isinstance(options, dict) else None
+        if isinstance(path, str) and path.startswith(("http://", "https://")):
+            return options | {"path": None, "endpoint": path}
+        if isinstance(path, str | Path) and Path.is_file(
+            (info.context or Origin()).folder / path / "CURRENT"
+        ):
+            return options | {"path": None, "store": path}
+        return options
+
+    def check(self, before: Sequence[Step], registry: object) -> None:
+        if sum(map(bool, [self.path or self.train, self.store, self.endpoint])) != 1:
+            raise StarflowError("give `path`, `train`, `store` or `endpoint`: one of them")
+        if self.query and (self.graphs or not self.endpoint):
+            raise StarflowError("`query` needs an `endpoint`, and takes the place of `graphs`")
+
+    def portable(self) -> dict[str, Any]:
+        private = {"query", "page", "graphs", *EndpointOptions.model_fields}
+        return {name: value for name, value in super().portable().items() if name not in private}
+
+    def _full(self, names: Sequence[str]) -> list[str]:
+        return [composed(terms.expanded(name, self._prefixes | self.prefixes)) for name in names]
+
+    def read(self) -> dict[str, Data]:
+        splits = {"train": self._from_rdf([self.store])} if self.store or self.endpoint else {}
+        for split, sources in self.sources.items():
+            tables = read_tables([s for s in sources if not _is_rdf(s)], SHAPE, self, self.reading)
+            splits[split] = facts_of(tables)
+            if rdf := list(filter(_is_rdf, sources)):
+                both = [splits[split], self._from_rdf(rdf)]
+                splits[split] = pa.concat_tables(both, promote_options="default")
+        for split, facts in splits.items():
+            wanted = self._having(facts, self.relations, split) & ~self._having(
+                facts, self.exclude, split
+            )
+            taken = self._having(facts, self.features, split)
+            self.reading.skip("has a relation that was not chosen", (~wanted & ~taken).sum())
+            if split == "train":
+                described = facts.filter(taken)
+            splits[split] = facts if (wanted & ~taken).all() else facts.filter(wanted & ~taken)
         if not len(splits["train"]):
-            raise StarflowError(f"{self.key}: there is no fact in {self.describe('train')}")
-        data = Triples(**splits, namespaces=(self.namespace,) * 2, target=self.target)
+            where = self.endpoint or self.store or self.describe("train")
+            linking = " that links two nodes" * bool(self._literals)
+            raise StarflowError(f"{self.key}: there is no fact{linking} in {where}")
+        data = Triples(
+            **splits,
+            namespaces=(self.namespace,) * 2,
+            target=self._full(self.target),
+            exact=bool(self._literals),
+            anonymous=bool(self._literals),
+        )
         self._suspect_header(data)
-        return data
+        return {"": data} | self._extras(data, described)
 
-    def _chosen(self, facts: Any, split: str) -> Any:
-        if self.relations is None and not self.exclude:
-            return facts
+    def _from_rdf(self, paths: list[Path | None]) -> Any:
+        """No path stands for the endpoint."""
+        self._prefixes = terms.PREFIXES | self._prefixes
+        parts = []
+        for i, path in enumerate(paths):
+            if path is None:
+                assert self.endpoint
+                chosen = (
+                    None
+                    if self.relations is None
+                    else self._full([*self.relations, *self.features])
+                )
+                query = self.query or paging.default_query(
+                    self.graphs and self._full(self.graphs), chosen
+                )
+                endpoint, prefixes = self.connect(self.endpoint), self._prefixes | self.prefixes
+                parts.append(
+                    paging.read_endpoint(endpoint, query, prefixes, self.page, self.reading)
+                )
+                continue
+            statements, declared = (
+                (files.read_store(path), {})
+                if path == self.store
+                else files.read_file(path, self.base)
+            )
+            self._prefixes |= declared
+            statements = files.chosen_graphs(
+                statements, self.graphs and self._full(self.graphs), self.reading
+            )
+            parts.append(terms.scoped(statements, i) if i else statements)
+        graph = terms.Graph.of(pa.concat_tables(parts), self.reading)
+        facts, literals = graph.facts, graph.literals
+        if paths == [
+            self.store
+        ]:  # a store's order varies, and the order of facts moves the vectors
+            facts = facts.sort_by([(role, "ascending") for role in ROLES])
+            literals = literals.sort_by([(column, "ascending") for column in literals.column_names])
+        self._literals.append(literals)
+        return facts
+
+    def _having(self, facts: Any, relations: Sequence[str] | None, split: str = "") -> Any:
+        """Which facts have one of these relations. In train, each must be there."""
+        if not relations:
+            return np.full(len(facts), relations is None)
         names, (codes,) = encode([facts["relation"]], exact=False)
-        listed = as_names([composed(name) for name in [*(self.relations or []), *self.exclude]])
-        places = find(listed, names)
-        if split == "train" and (places < 0).any():
-            name = listed[int(places.argmin())].as_py()
-            hint = did_you_mean(name, names.to_pylist())
-            raise StarflowError(f"{self.key}: the data has no relation {name!r}{hint}")
-        wanted = np.full(len(names) + 1, self.relations is None)
-        wanted[places] = np.arange(len(places)) < len(self.relations or [])
-        self.reading.skip("has a relation that was not chosen", (~wanted[codes]).sum())
-        return facts.filter(wanted[codes])
+        places = find(as_names(self._full(relations)), names)
+        valued = {
+            name for table in self._literals for name in table["relation"].unique().to_pylist()
+        }
+        for name in (
+            np.array(self._full(relations))[places < 0].tolist() if split == "train" else ()
+        ):
+            if name not in valued:
+                hint = did_you_mean(name, names.to_pylist())
+                raise StarflowError(f"{self.key}: the data has no relation {name!r}{hint}")
+        return np.isin(codes, places)
+
+    def _extras(self, data: Triples, described: Any) -> dict[str, Data]:
+        extras: dict[str, Data] = {}
+        pairs = [(described["head"], joined([described["relation"], described["tail"]], "="))]
+        owners, bags = [], []
+        if self._literals or self.prefixes:
+            literals = pa.concat_tables(self._literals) if self._literals else None
+            prefixes = self._prefixes | self.prefixes
+            extras["names"] = terms.labels_of(literals, self.languages or ["en"], prefixes)
+        if self._literals and self.literals:
+            literals = self._literals[0]  # the training split's
+            wanted = ~self._having(literals, self.exclude)
+            wanted &= terms.in_languages(literals, self.languages) if self.languages else True
+            self.reading.skip("is a literal that was not chosen", (~wanted).sum())
+            typed = to_numpy(literals["typed"])
+            values, texts = literals.filter(wanted & typed), literals.filter(wanted & ~typed)
+            pairs.append((values["head"], joined([values["relation"], values["text"]], "=")))
+            words = Tokenizer()(pc.utf8_slice_codeunits(as_names(texts["text"]), 0, 16 * _WORDS))
+            owners.append(as_names(texts["head"]))
+            bags.append(replace(words, lists=words.lists.keep(words.lists.positions < _WORDS)))
+        for heads, attributes in pairs:
+            owners.append(as_names(heads))
+            bags.append(Bags(Lists.singles(np.arange(len(heads))), as_names(attributes)))
+        names = pa.concat_arrays(owners)
+        if (find(names, data.names[self.namespace]) >= 0).any():
+            spaces = (self.namespace, "word")
+            extras["features"] = Features(
+                names, Bags.stacked(bags), spaces, self.feature_weight, Tokenizer(), 2
+            )
+            self.reading.note(f"{len(names):,} literals and attributes describe the entities")
+        return extras
 
     def _suspect_header(self, data: Triples) -> None:
         """Unfamiliar column names cannot be told from a fact, but they do stand apart."""
         facts = data.splits["train"]
-        if self.header is None and len(facts) > 10 and facts.relation is not None:
-            ends = (facts.head[0], facts.tail[0])
-            again = (facts.relation[1:] == facts.relation[0]).any()
-            if (
-                not again
-                and not np.isin(facts.head[1:], ends).any()
-                and not np.isin(facts.tail[1:], ends).any()
-            ):
-                first = tuple(data.table().slice(0, 1).to_pylist()[0].values())[:3]
+        if (
+            self.header is None
+            and not self._literals
+            and len(facts) > 10
+            and facts.relation is not None
+        ):
+            ends = [
+                (column[1:] == end).any()
+                for column in (facts.head, facts.tail)
+                for end in (facts.head[0], facts.tail[0])
+            ]
+            if not (facts.relation[1:] == facts.relation[0]).any() and not any(ends):
+                first = tuple(
+                    data.with_splits({"train": facts.take(np.arange(1))})
+                    .table()
+                    .to_pylist()[0]
+                    .values()
+                )
                 self.reading.note(
-                    f"no other fact shares a name with {first}; if it is a header, "
-                    "set `header: true`"
+                    f"no other fact shares a name with {first}; "
+ "if it is a header, set `header: true`"
                 )

@@ -13,6 +13,7 @@ from starflow.errors import StarflowError
 from starflow.fitting import Fitting, merged
 from starflow.model import Model
 from starflow.options import Objective, Plan
+from starflow.specs import LinkSpec
 from starflow.state import Start
 from starflow.step import Step
 
@@ -149,7 +150,10 @@ class Refit(Step):
         fitting.fit(plan, [])
         run.metrics["refit"] = {k: v for k, v in fitting.summary.items() if k != "history"}
         run.model.settings, run.model.notes = model.settings, model.notes
-        run.fit = fit
+        for name, spec in run.model.specs.items():
+            if isinstance(spec, LinkSpec):
+                spec.calibration = getattr(model.specs[name], "calibration", None)
+        run.fit, run.before_refit = fit, model
 
 
 class Load(Step):

@@ -1,9 +1,9 @@
 """One step of plain descent must be the gradient of the objective as the formulas give it."""
 
-import naive
 import numpy as np
 import pytest
 
+import naive
 from starflow import core
 from starflow.options import Objective
 

@@ -3,10 +3,10 @@ import resource
 import subprocess
 import sys
 
-import naive
 import numpy as np
 import pytest
 
+import naive
 from starflow import core
 from starflow.options import Objective
 from starflow.task import task_of

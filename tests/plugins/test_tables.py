@@ -6,13 +6,13 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
-import planted
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import planted
 from starflow import StarflowError
 from starflow_plugins.reading import lines
 

@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import cli
 

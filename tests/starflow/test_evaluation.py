@@ -1,8 +1,8 @@
-import naive
 import numpy as np
-import planted
 import pytest
 
+import naive
+import planted
 import starflow
 from starflow import Ranks, StarflowError
 from starflow.registry import Registry

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError, core
 

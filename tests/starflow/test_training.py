@@ -1,7 +1,7 @@
 import numpy as np
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError, core, machine
 from starflow.steps import train as train_steps

@@ -2,10 +2,10 @@ import json
 import sys
 from pathlib import Path
 
-import planted
 import pytest
 import yaml
 
+import planted
 import starflow
 from starflow import StarflowError
 from starflow.registry import Registry
@@ -49,7 +49,8 @@ def checked(write):
 
 def test_values_mean_what_was_typed(checked):
     flow = checked(
-        "\ufeffsteps:\r\n- triples: {path: facts.tsv, relations: [on, no, 010, null], header: no}\r\n"
+        "\ufeffsteps:\r\n"
+"- triples: {path: facts.tsv, relations: [on, no, 010, null], header: no}\r\n"
         "- split:\r\n- train: {learning_rate: 2e-2, dim: '64', epochs: }\r\n"
     )
     assert flow.name == "flow"

@@ -1,0 +1,107 @@
+"""The `audit` step: what in the data would make scores look better than they are."""
+
+from typing import Any
+
+import numpy as np
+
+from starflow import Records, Run, Step, Triples
+from starflow.lists import Array, Lists, combine
+from starflow.options import Count, Share
+from starflow.triples import Facts
+
+
+def _meetings(facts: Facts, train: Facts, inverse: bool) -> tuple[Array, Array]:
+    """Each fact, and the relation of each training fact that joins the same two entities."""
+    ends = (facts.tail, facts.head) if inverse else (facts.head, facts.tail)
+    keys = combine(np.concatenate([train.head, ends[0]]), np.concatenate([train.tail, ends[1]]))
+    pairs, codes = np.unique(keys, return_inverse=True)
+    assert train.relation is not None
+    met = Lists.grouped(codes[: len(train)], len(pairs), train.relation).take(codes[len(train) :])
+    return met.owners, met.items
+
+
+class Audit(Step):
+    """Reports sizes, repeats, overlap between splits, and relations that give one another away."""
+
+    name = "audit"
+    needs = ("data",)
+
+    threshold: Share = 0.8
+    """Two relations are flagged when each has more than this share of its pairs in the other."""
+    least: Count = 10
+    """Relations with fewer training facts are not flagged."""
+
+    def run(self, run: Run) -> None:
+        report = run.metrics[self.key] = {}
+        for name, data in run.data.items():
+            if not isinstance(data, Triples | Records):
+                continue
+            own: dict[str, Any] = {
+                "sizes": {split: len(rows) for split, rows in data.splits.items()}
+            }
+            own["overlap"] = {
+                split: data.overlap(split) for split in data.splits if split != "train"
+            }
+            summary = dict(own["sizes"])
+            if isinstance(data, Triples):
+                own |= {
+                    "names": {n: len(names) for n, names in data.names.items()},
+                    "repeats": data.repeats,
+                }
+                summary |= own["names"] | {"repeats": data.repeats}
+                if (
+                    "relation" in data.names
+                    and not data.symmetric
+                    and len(set(data.namespaces)) == 1
+                ):
+                    own |= self._relations(data)
+                    summary |= {
+                        kind: len(own[kind]) for kind in ("inverse", "duplicate", "symmetric")
+                    }
+                    summary |= {
+                        f"{split}_given_away": share for split, share in own["given_away"].items()
+                    }
+            summary |= {
+                f"{split}_in_train": counts["repeats"] for split, counts in own["overlap"].items()
+            }
+            report[name] = own
+            run.metrics["tasks"].setdefault(self.key, {})[name] = summary
+
+    def _relations(self, data: Triples) -> dict[str, Any]:
+        train, names = data.splits["train"], data.names["relation"].to_pylist()
+        assert train.relation is not None
+        count = len(names)
+        sizes = np.bincount(train.relation, minlength=count)
+        found: dict[str, Any] = {"inverse": [], "duplicate": [], "symmetric": []}
+        held = {
+            split: facts for split, facts in data.splits.items() if split != "train" and len(facts)
+        }
+        given = {split: np.zeros(len(facts), bool) for split, facts in held.items()}
+        for inverse in (True, False):
+            rows, others = _meetings(train, train, inverse)
+            proper = train.head[rows] != train.tail[rows]  # a loop is its own inverse
+            keys, shared = np.unique(
+                (train.relation[rows].astype(np.int64) * count + others)[proper], return_counts=True
+            )
+            first, second = np.divmod(keys, count)
+            shares = shared / np.maximum(sizes[first], sizes[second])
+            flagged = (
+                (shares > self.threshold) & (shared >= self.least) & (inverse | (first != second))
+            )
+            for a, b, share in zip(first[flagged], second[flagged], shares[flagged], strict=True):
+                kind = "symmetric" if a == b else "inverse" if inverse else "duplicate"
+                if a <= b:
+                    found[kind].append(
+                        {"relations": sorted({names[a], names[b]}), "share": round(float(share), 3)}
+                    )
+            for split, facts in held.items():
+                assert facts.relation is not None
+                rows, others = _meetings(facts, train, inverse)
+                given[split][
+                    rows[
+                        np.isin(
+                            facts.relation[rows].astype(np.int64) * count + others, keys[flagged]
+                        )
+                    ]
+                ] = True
+        return found | {"given_away": {split: float(mask.mean()) for split, mask in given.items()}}

@@ -1,0 +1,1 @@
+"""The best new facts of a whole graph, with evidence for each."""

@@ -1,0 +1,1 @@
+"""RDF: files, stores and SPARQL endpoints in; predictions out."""

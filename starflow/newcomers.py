@@ -1,0 +1,96 @@
+"""Vectors for entities that training never saw, from their words or a few of their facts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from starflow import core
+from starflow.errors import StarflowError
+from starflow.known import Known, Links
+from starflow.link_task import LinkTask
+from starflow.lists import Lists
+from starflow.names import as_names
+from starflow.options import Scoring
+from starflow.triples import ROLES
+from starflow.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from starflow.model import Model
+
+
+def _units(vectors: Any) -> Any:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
+
+
+def extended(
+    model: "Model", texts: Mapping[str, str], facts: Iterable[Sequence[str]], name: str | None
+) -> "Model":
+    """A newcomer points where its words do, and where the queries that it answers do. It is as
+    long as the median entity, so that it competes as an answer too."""
+    task: LinkTask = model.task(name, "predict links", lambda t: isinstance(t, LinkTask))
+    namespace, old, rows = task.namespace("tail"), model.vocabulary, list(facts)
+    if rows and ({len(row) for row in rows} != {3} or not task.spec.relations):
+        raise StarflowError("a newcomer's facts are (head, relation, tail), for a task on triples")
+    columns = {role: as_names([row[i] for row in rows]) for i, role in enumerate(ROLES)}
+    named = as_names([*texts, *columns["head"].to_pylist(), *columns["tail"].to_pylist()])
+    unknown = old.lookup(namespace, named) < 0
+    if not unknown[: len(texts)].all():
+        raise StarflowError(f"{named[int(unknown.argmin())].as_py()!r} already has a vector")
+    fresh = as_names([old.spelling(each) for each in named.filter(unknown).to_pylist()]).unique()
+    vocabulary = Vocabulary(
+        old.names | {namespace: pa.concat_arrays([old.names[namespace], fresh])}, old.prefixes
+    )
+    span, mapping = vocabulary.spans[namespace], old.map_to(vocabulary)
+    first = span.stop - len(fresh)
+    table = core.zeros(len(model.space.vectors) // old.rows * vocabulary.rows, model.dim)
+    tables = table.reshape(-1, vocabulary.rows, model.space.stride)
+    tables[:, mapping] = model.space.vectors.reshape(-1, old.rows, model.space.stride)
+    space = core.Space(table, model.dim, vocabulary.rows)
+
+    sums = np.zeros((len(fresh), space.stride), np.float32)
+    if texts:
+        described = [spec for spec in model.feature_specs if spec.namespaces[0] == namespace]
+        if not described:
+            raise StarflowError(f"no words describe this model's {namespace}s; give facts")
+        words = described[0].tokenizer(as_names(list(texts.values())))
+        bags = vocabulary.bags(described[0].namespaces[1], words)
+        owners = vocabulary.lookup(namespace, as_names(list(texts))) - first
+        sums[owners] += _units(space.embed(bags, Scoring(), model.threads))
+    links = Links.stacked([])
+    if rows:
+        ends = [
+            vocabulary.require("relation" if r == "relation" else namespace, columns[r])
+            for r in ROLES
+        ]
+        links = task.spec.both_ways(vocabulary, Links(*ends))
+        asked = links.take((links.right >= first) & (links.left < first))
+        queries = space.embed(
+            Lists.singles(asked.left), task.spec.scoring, model.threads, asked.relation
+        )
+        np.add.at(sums, asked.right - first, _units(queries))
+    if not (placed := sums.any(axis=1)).all():
+        lost = fresh[int(placed.argmin())].as_py()
+        raise StarflowError(f"{lost!r} has no known word, and no fact with a known entity")
+    for each in tables:
+        each[first : span.stop] = _units(sums) * np.median(
+            np.linalg.norm(each[span.start : first], axis=1)
+        )
+
+    answers = {owner: mapping[own] for owner, own in model.answers.items()}
+    if task.name in answers:
+        answers[task.name] = np.append(
+            answers[task.name], np.arange(first, span.stop, dtype=np.int32)
+        )
+    grown = type(model)(vocabulary, space, model.specs, model.feature_specs, answers)
+    grown.settings, grown.notes, grown.threads = model.settings, model.notes, model.threads
+    grown.labels = dict(model.labels)
+    if namespace in model.labels:
+        grown.labels[namespace] = pa.concat_arrays(
+            [model.labels[namespace], as_names([""] * len(fresh))]
+        )
+    if model.has_known:
+        learned, others = model.known.relabel(mapping)
+        grown.know(lambda: Known.of(learned, [others, links]))
+    return grown
