@@ -104,7 +104,7 @@ class RatingsAdapter(TableOptions, SplitAdapter):
         return pa.table(columns)
 
     def _times(self, parts: list[Table]) -> Array | None:
-        """Only `split: {by: latest}` needs times, so those that cannot be read stop nothing else."""
+        """Only `split: {by: latest}` needs times, so unreadable ones stop nothing else."""
         distinct, codes = encode([part.columns["time"] for part in parts])
         if (
             not self.time_format

@@ -249,5 +249,5 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
                 )
                 self.reading.note(
                     f"no other fact shares a name with {first}; "
- "if it is a header, set `header: true`"
+                    "if it is a header, set `header: true`"
                 )

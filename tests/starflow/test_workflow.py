@@ -50,7 +50,7 @@ def checked(write):
 def test_values_mean_what_was_typed(checked):
     flow = checked(
         "\ufeffsteps:\r\n"
-"- triples: {path: facts.tsv, relations: [on, no, 010, null], header: no}\r\n"
+        "- triples: {path: facts.tsv, relations: [on, no, 010, null], header: no}\r\n"
         "- split:\r\n- train: {learning_rate: 2e-2, dim: '64', epochs: }\r\n"
     )
     assert flow.name == "flow"

@@ -33,7 +33,7 @@ def as_facts(table: Any) -> list[dict[str, Any]]:
         missing = [role for role in COLUMNS if not row.get(role)]
         if len(missing) > ("name" in row):
             raise StarflowError("only predicted triples can be written as RDF")
-        row.update(dict.fromkeys(missing, row["name"]))
+        row.update(dict.fromkeys(missing, row.get("name")))
     return rows
 
 
