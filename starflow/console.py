@@ -40,11 +40,11 @@ def progress_bar() -> Iterator[Callable[[str, float, str], None]]:
         yield move
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4f}"
     if isinstance(value, list):
-        return "\n".join(map(_cell, value))
+        return "\n".join(map(cell, value))
     if isinstance(value, int):
         return f"{value:,}"
     return "" if value is None else plain(str(value)).replace("\n", "\\n")
@@ -63,7 +63,7 @@ def show(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> None:
         numeric = any(isinstance(row.get(key), int | float) for row in rows)
         table.add_column(Text(key), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_cell(row.get(key))) for key in keys))
+        table.add_row(*(Text(cell(row.get(key))) for key in keys))
     console = Console(width=None if sys.stdout.isatty() else 2**16)
     with console.capture() as capture:
         console.print(table)

@@ -22,6 +22,7 @@ _C_TYPES = {"f4": "float", "f8": "double", "i4": "int32_t", "i8": "int64_t", "u1
 # Work is counted in floating-point operations; moving a number to or from memory costs many.
 MEMORY_COST = 24
 _WORK_A_THREAD = 3e6  # a thread with less to do between waits only slows the others
+_WORK_TO_START = 1e7  # and one with less to do in all costs more to start than it saves
 _LONG_WORK = 5e9
 
 
@@ -81,7 +82,8 @@ def _call(function: Any, arguments: Any, threads: int, work: float) -> None:
     level = os.environ.get("STARFLOW_CPU", LEVELS[-1])
     if level not in LEVELS:
         raise unknown("STARFLOW_CPU for this processor", level, LEVELS)
-    machine = ffi.new("sf_machine *", {"level": LEVELS.index(level), "threads": max(threads, 1)})
+    threads = max(min(threads, int(work / _WORK_TO_START)), 1)
+    machine = ffi.new("sf_machine *", {"level": LEVELS.index(level), "threads": threads})
     status = []
     if work < _LONG_WORK:
         status.append(function(machine, arguments))

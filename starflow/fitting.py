@@ -1,7 +1,7 @@
 """From a run's data to its model: the corpus, the plan, the training and what the model keeps."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -49,12 +49,7 @@ class Fitting:
                 path.unlink(missing_ok=True)
             self.checkpoint = Checkpoint(path, repr(parts), run.resume)
 
-    def fit(
-        self,
-        plan: Plan,
-        tuned: list[str],
-        after_epoch: Callable[[int, Model], None] | None = None,
-    ) -> None:
+    def fit(self, plan: Plan, tuned: list[str]) -> None:
         """Gives the run its model. The tasks `tuned` first have their regulariser probed."""
         run, saved = self.run, self.checkpoint and self.checkpoint.saved
         validation = Validation(self.corpus, plan, run.threads)
@@ -70,8 +65,8 @@ class Fitting:
             run.note(f"{self.key}: going on from a checkpoint in epoch {training.at.epoch + 1}")
 
         def each() -> None:
-            if after_epoch:
-                after_epoch(training.at.epoch, self._model(training))
+            if run.after_epoch:
+                run.after_epoch(training.at.epoch, self._model(training))
 
         training.run(partial(run.progress, self.key), self.checkpoint, each)
         self.summary = training.summary() | self.summary

@@ -34,7 +34,7 @@ class Folder:
         self._names = [*OWN_FILES, *outputs]
         self._inputs = {each.resolve() for each in inputs}
         for name in outputs:
-            if any(Path(name).is_relative_to(other) for other in self._names if other is not name):
+            if sum(Path(name).is_relative_to(other) for other in self._names) > 1:
                 raise StarflowError(
                     f"the output {name} would take the place of another file of the run"
                 )

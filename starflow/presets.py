@@ -24,6 +24,7 @@ STARSPACE: Recipe = {
     "gradient": "original",
     "negatives": 50,
     "frequency_power": 1,
+    "correct_sampling": False,
     "pairs": "record",
     "learning_rate": 0.01,
     "final_rate": 1e-9,

@@ -87,6 +87,13 @@ class Queries:
     barred: Array | None = None
     known: core.Runs | None = None
 
+    def take(self, rows: Array) -> "Queries":
+        relations, barred = (None if c is None else c[rows] for c in (self.relations, self.barred))
+        known = self.known
+        if known is not None:
+            known = known._replace(starts=known.starts[rows], ends=known.ends[rows])
+        return Queries(self.sides.take(rows), relations, barred, known)
+
     def search(
         self,
         space: core.Space,
@@ -100,19 +107,17 @@ class Queries:
         count, step = len(self.sides), _QUERY_FLOATS // space.stride + 1
         parts = []
         for first in range(0, max(count, 1), step):
-            cut, sides, own = slice(first, first + step), self.sides, answers
+            batch, own = self, answers
             if count > step:
                 rows = np.arange(first, min(count, first + step))
-                sides, own = sides.take(rows), None if answers is None else answers.take(rows)
-            relations = None if self.relations is None else self.relations[cut]
-            known = self.known
+                batch, own = self.take(rows), None if answers is None else answers.take(rows)
             parts.append(
                 core.rank(
-                    space.embed(sides, scoring, threads, relations),
+                    space.embed(batch.sides, scoring, threads, batch.relations),
                     candidates,
                     threads,
-                    barred=None if self.barred is None else self.barred[cut],
-                    known=known and known._replace(starts=known.starts[cut], ends=known.ends[cut]),
+                    barred=batch.barred,
+                    known=batch.known,
                     answers=own,
                     **wanted,  # type: ignore[arg-type]
                 )
@@ -141,11 +146,13 @@ class Questions:
     def work(self) -> int:
         return len(self.answers) * len(self.candidates)
 
-    def ranks(self, space: core.Space, scoring: Scoring, threads: int) -> Ranks:
+    def vectors(self, space: core.Space, scoring: Scoring, threads: int) -> Array:
         if isinstance(self.candidates, Lists):
-            vectors = space.embed(self.candidates, scoring, threads, right=True)
-        else:
-            vectors = self.candidates.vectors(space, scoring, threads)
+            return space.embed(self.candidates, scoring, threads, right=True)
+        return self.candidates.vectors(space, scoring, threads)
+
+    def ranks(self, space: core.Space, scoring: Scoring, threads: int) -> Ranks:
+        vectors = self.vectors(space, scoring, threads)
         found = self.queries.search(
             space, scoring, vectors, threads, self.answers, spare=self.spare
         )

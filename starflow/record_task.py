@@ -74,7 +74,11 @@ class RecordTask:
             sides = self.rows(held.inputs).join(sides)
         return sides, left, right, contents
 
-    def questions(self, data: Records, split: str, most: int | None = None) -> list[Questions]:
+    def questions(
+        self, data: Records, split: str, most: int | None = None, pool: Lists | None = None
+    ) -> list[Questions]:
+        """A split's questions, from at most `most` records. A `pool` of bags takes the place of
+        the usual candidates."""
         held = data.splits[split]
         if most is not None:
             held = held.take(sample(len(held), most))
@@ -87,8 +91,8 @@ class RecordTask:
         else:  # an answer that a record repeats counts once
             distinct = np.unique(combine(right.owners, right.items), return_index=True)[1]
             query, bags = right.owners[distinct], contents.take(right.items[distinct])
-        if self.spec.documents or self.spec.pairing == "one-rest":
-            pool = None if data.pool is None else self.rows(data.pool)
+        pool = pool if data.pool is None else self.rows(data.pool)
+        if self.spec.documents or self.spec.pairing == "one-rest" or pool is not None:
             candidates, places, spare = _documents(bags, pool)
             given = Lists.of_sizes(np.zeros(len(held), np.int64), np.empty(0))
         else:

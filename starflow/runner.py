@@ -12,7 +12,6 @@ from starflow import machine, model_file
 from starflow.errors import StarflowError, unknown
 from starflow.folder import METRICS, Folder
 from starflow.model import Model
-from starflow.ranks import Ranks
 from starflow.records import Data
 from starflow.registry import Registry
 from starflow.step import Adapter, Step
@@ -21,6 +20,7 @@ from starflow.workflow import Workflow
 
 if TYPE_CHECKING:
     from starflow.fitting import Fit
+    from starflow.steps.evaluate import Evaluation
 
 Progress = Callable[[str, float, str], None]  # what is going on, the share done, and a detail
 log = logging.getLogger("starflow")
@@ -34,7 +34,7 @@ class Run:
         self.threads = machine.threads(threads)
         self.data: dict[str, Data] = {}  # by the name of the step that read it
         self.metrics: dict[str, Any] = {"tasks": {}, "seconds": {}}
-        self.ranks: dict[str, Ranks] = {}  # each task's, from the last `evaluate`
+        self.evaluations: dict[str, Evaluation] = {}  # each task's, from the last `evaluate`
         self.tables: dict[str, Any] = {}  # the Arrow table that a step gave, by its name
         self.notes: list[str] = []
         self.fit: Fit | None = None  # how this run trained its model, if it did
@@ -42,6 +42,7 @@ class Run:
         self.folder: Folder | None = None
         self.resume = False
         self.progress: Progress = lambda doing, done, detail: None
+        self.after_epoch: Callable[[int, Model], None] | None = None
         self._model: Model | None = None
 
     @property

@@ -190,6 +190,7 @@ class Evaluator(Options):
     """A metric. With a field `k`, workflows write it as `name@k`."""
 
     name: ClassVar[str]
+    by_query: ClassVar[bool] = False  # whether it needs all of a query's answers together
 
     def measure(self, model: "Model", ranks: "Ranks") -> float:
         raise NotImplementedError(f"the evaluator {self.name} has no `measure` method")

@@ -17,7 +17,7 @@ from starflow.state import Start, State, require_memory
 from starflow.validation import Validation
 
 _ROUND_WORK = 4e10  # about a tenth of a second, so progress is smooth and checkpoints can be timely
-_TURNS = 32  # tasks that share a space take turns at least so often in an epoch
+_TURN_WORK = 2e9  # tasks that share a space take 4 to 32 turns in an epoch, of about this each
 _VALIDATION_SHARE = 0.08  # of the work of training
 _CLEARLY = 0.02  # a validation is clearly below the best when it is lower by this share
 
@@ -61,7 +61,7 @@ class Training:
         self._draw(0)
         self.epoch_work = sum(t.steps * t.step_work for t in self._trainers.values())
         most = max(trainer.steps for trainer in self._trainers.values())
-        turns = _TURNS if len(self._tasks) > 1 else 1
+        turns = min(max(int(self.epoch_work / _TURN_WORK), 4), 32) if len(self._tasks) > 1 else 1
         self._rounds = min(max(math.ceil(self.epoch_work / _ROUND_WORK), turns), max(most, 1))
 
     def _draw(self, epoch: int) -> None:

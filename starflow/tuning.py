@@ -11,6 +11,8 @@ from starflow.validation import Validation
 
 _FACTOR = 2.5  # between neighbouring probes
 _MOST_MOVES = 4
+_CLEARLY = 0.015  # a probe is clearly better when it leads by this share
+_PAIRS = 10**8  # of an example and a negative, in one probe: about a second
 
 
 def _with_weight(plan: Plan, names: list[str], factor: float) -> Plan:
@@ -21,12 +23,15 @@ def _with_weight(plan: Plan, names: list[str], factor: float) -> Plan:
     return plan.model_copy(update={"tasks": tasks})
 
 
-def _shortened(plan: Plan) -> Plan:
+def _shortened(plan: Plan, examples: int) -> Plan:
+    """Fewer negatives want a larger weight than the real run does, so small data keeps them."""
+    epochs = math.ceil(plan.epochs / 3)
+    most = max(64, _PAIRS // (epochs * examples))
     tasks = {
-        name: o.model_copy(update={"negatives": min(o.negatives, 64)})
+        name: o.model_copy(update={"negatives": min(o.negatives, most)})
         for name, o in plan.tasks.items()
     }
-    smaller = {"dim": min(plan.dim, 128), "epochs": math.ceil(plan.epochs / 3), "tasks": tasks}
+    smaller = {"dim": min(plan.dim, 128), "epochs": epochs, "tasks": tasks}
     return plan.model_copy(update=smaller)
 
 
@@ -41,13 +46,15 @@ def tune(
 ) -> tuple[Plan, dict[str, float]]:
     """The plan with the best weight for the tasks `names`, and each probed weight's MRR.
 
-    It walks uphill from the preset's weight, then takes the top of a parabola through the best.
+    It walks uphill from the preset's weight. A tie goes to the smaller weight, since a little too
+    much costs more than a little too little.
     """
     scores: dict[int, float] = {}
+    examples = len(corpus.tasks[names[0]].records.members.items)
 
     def probe(step: int) -> float:
         if step not in scores:
-            short = _with_weight(_shortened(plan), names, _FACTOR**step)
+            short = _with_weight(_shortened(plan, examples), names, _FACTOR**step)
             training = Training(corpus, short, seed, threads)
             try:
                 training.run(lambda done, _: progress(done, f"probe {len(scores) + 1}"))
@@ -57,14 +64,11 @@ def tune(
         return scores[step]
 
     best = 0
-    direction = 1 if probe(1) > probe(0) else -1
-    while abs(best) < _MOST_MOVES and probe(best + direction) > probe(best):
+    direction, lead = (
+        (1, 1 + _CLEARLY) if probe(1) > probe(0) * (1 + _CLEARLY) else (-1, 1 + _CLEARLY / 3)
+    )
+    while abs(best) < _MOST_MOVES and probe(best + direction) > probe(best) * lead:
         best += direction
-    top = float(best)
-    if {best - 1, best + 1} <= scores.keys():
-        # Too much weight collapses a model, which says nothing of where the top is.
-        low, middle, high = (max(scores[best + i], 0.9 * scores[best]) for i in (-1, 0, 1))
-        top += (high - low) / (2 * (2 * middle - low - high) + 1e-12)
     first = plan.tasks[names[0]].regularization
     tried = {f"{first * _FACTOR**step:.2g}": scores[step] for step in sorted(scores)}
-    return _with_weight(plan, names, _FACTOR**top), tried
+    return _with_weight(plan, names, _FACTOR**best), tried

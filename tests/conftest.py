@@ -33,6 +33,13 @@ def level(request, monkeypatch):
     monkeypatch.setenv("STARFLOW_CPU", request.param)
 
 
+@pytest.fixture
+def every_thread(monkeypatch):
+    """Small jobs then use all the threads that they are given."""
+    monkeypatch.setattr(core, "_WORK_A_THREAD", 1)
+    monkeypatch.setattr(core, "_WORK_TO_START", 1)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

@@ -33,6 +33,7 @@ def starflow_steps() -> list[Any]:
     from starflow_plugins import audit, calibrate, correlate, export, predict, split
     from starflow_plugins.discovery.step import Discover
     from starflow_plugins.rdf.writing import Write
+    from starflow_plugins.report.page import Report
 
     return [
         audit.Audit,
@@ -43,11 +44,13 @@ def starflow_steps() -> list[Any]:
         Discover,
         Write,
         export.Export,
+        Report,
     ]
 
 
 @hookimpl
 def starflow_loaders() -> list[Any]:
     from starflow_plugins import vector_files
+    from starflow_plugins.starspace import models
 
-    return [vector_files.load]
+    return [models.load, vector_files.load]

@@ -58,6 +58,7 @@ class Precision(Evaluator):
     """The right answers among a query's top k, over k."""
 
     name = "precision"
+    by_query = True
     k: Count
 
     def measure(self, model: Model, ranks: Ranks) -> float:
@@ -68,6 +69,7 @@ class Recall(Evaluator):
     """The share of a query's right answers that are in its top k."""
 
     name = "recall"
+    by_query = True
     k: Count
 
     def measure(self, model: Model, ranks: Ranks) -> float:
@@ -79,6 +81,7 @@ class Ndcg(Evaluator):
     """Normalised discounted cumulative gain in the top k."""
 
     name = "ndcg"
+    by_query = True
     k: Count
 
     def measure(self, model: Model, ranks: Ranks) -> float:

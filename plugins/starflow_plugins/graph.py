@@ -26,6 +26,7 @@ from starflow_plugins.reading import (
     Lines,
     Shape,
     TableOptions,
+    check_xml,
     ending,
     opened,
     read_lines,
@@ -68,6 +69,7 @@ def _read_file(path: Path, encoding: str, directed: bool) -> Any:
 
     try:
         if ending(path) in (".graphml", ".gexf"):
+            check_xml(path)
             with opened(path) as file:
                 return (nx.read_graphml if ending(path) == ".graphml" else nx.read_gexf)(file)
         text = "\n".join(Lines.whole(read_lines(path, encoding)).texts.to_pylist())

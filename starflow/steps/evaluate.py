@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from starflow.errors import StarflowError
 from starflow.known import Known, Links
 from starflow.link_task import LinkTask
 from starflow.model import Model
-from starflow.options import Words
+from starflow.options import Scoring, Words
 from starflow.ranks import Questions, Ranks
 from starflow.record_task import RecordTask
 from starflow.records import Records
@@ -22,6 +22,19 @@ from starflow.triples import Triples
 if TYPE_CHECKING:
     from starflow.registry import Registry
     from starflow.runner import Run
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One task's. `every` has a row for each held-out answer, and `ranks` those that count."""
+
+    label: str
+    model: Model
+    scoring: Scoring
+    questions: list[Questions]
+    every: Ranks
+    ranks: Ranks
+    evaluators: dict[str, Evaluator]
 
 
 class Evaluate(Step):
@@ -63,15 +76,25 @@ class Evaluate(Step):
             )
         for name, split in splits.items():
             if split:
-                ranks = self.ranks(run, name, split)
-                label = split if self.id is None else self.id
-                self._report(run, name, label, ranks, evaluators)
+                model, (questions, scoring) = run.model, self._questions(run, name, split)
+                every = Ranks.stacked(
+                    [q.ranks(model.space, scoring, run.threads) for q in questions]
+                )
+                every = replace(every, is_raw=self.protocol == "raw")
+                ranks = every.take(~every.unseen) if self.unseen == "skip" else every
+                done = Evaluation(
+                    self.id or split, model, scoring, questions, every, ranks, evaluators
+                )
+                run.evaluations[name] = done
+                run.metrics["tasks"].setdefault(name, {})[done.label] = self._result(
+                    run, name, done
+                )
 
     def _split(self, data: Triples | Records) -> str | None:
         wanted = [self.split] if self.split else ["test", "valid"]
         return next((split for split in wanted if len(data.splits.get(split, ()))), None)
 
-    def ranks(self, run: "Run", name: str, split: str) -> Ranks:
+    def _questions(self, run: "Run", name: str, split: str) -> tuple[list[Questions], Scoring]:
         model, data = run.model, run.data[name]
         kind = LinkTask if isinstance(data, Triples) else RecordTask
         own = name if name in model.tasks else None
@@ -96,13 +119,10 @@ class Evaluate(Step):
                 )
         else:
             questions = task.questions(data, split)
-        found = [q.ranks(model.space, task.spec.scoring, run.threads) for q in questions]
-        return replace(Ranks.stacked(found), is_raw=self.protocol == "raw")
+        return questions, task.spec.scoring
 
-    def _report(
-        self, run: "Run", name: str, label: str, every: Ranks, evaluators: dict[str, Evaluator]
-    ) -> None:
-        ranks = every.take(~every.unseen) if self.unseen == "skip" else every
+    def _result(self, run: "Run", name: str, done: Evaluation) -> dict[str, Any]:
+        every, ranks, evaluators = done.every, done.ranks, done.evaluators
         result = _measure(run.model, ranks, evaluators)
         result["skipped"] = len(every) - len(ranks)
         result["candidates"] = int(every.raw_candidates.max(initial=0))
@@ -117,8 +137,7 @@ class Evaluate(Step):
                 group: _measure(run.model, part, evaluators)
                 for group, part in ranks.groups(column).items()
             }
-        run.metrics["tasks"].setdefault(name, {})[label] = result
-        run.ranks[name] = ranks
+        return result
 
 
 def _known(task: LinkTask, data: Triples) -> Known:

@@ -43,8 +43,6 @@ class Train(Objective, Plan, Step):
     """A run folder, a model or a file of vectors, matched by name. New names get new rows."""
     freeze: bool = False
     """Whether the vectors of `start_from` stay as they are."""
-    save_epochs: bool = False
-    """Whether each epoch's model is kept, as epochs/N.safetensors."""
 
     _plan: Plan | None = PrivateAttr(None)
 
@@ -70,12 +68,8 @@ class Train(Objective, Plan, Step):
             if presets.is_probed(task, self.preset) and start is None and self._is_open(name)
         ]
 
-        def save(epoch: int, model: Model) -> None:
-            with run.output(f"epochs/{epoch}.safetensors") as path:
-                model.save(path, known=False)
-
         fitting = Fitting(run, self.key, corpus, start, [self.preset, self.freeze, plan, tuned])
-        fitting.fit(plan, tuned, save if self.save_epochs else None)
+        fitting.fit(plan, tuned)
         assert run.fit is not None
         self._plan, run.metrics["training"] = run.fit.plan, fitting.summary
 

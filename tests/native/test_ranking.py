@@ -23,7 +23,7 @@ def ranks(standings, prefix=""):
     st.sampled_from([1, 3, 16, 37]),
     st.sampled_from([1, 3]),
 )
-def test_ranks_and_top_match_a_naive_ranker(level, seed, count, size, dim, threads):
+def test_ranks_and_top_match_a_naive_ranker(level, every_thread, seed, count, size, dim, threads):
     """Small whole numbers make many ties, and scores that every arithmetic agrees on."""
     random = np.random.default_rng(seed)
     queries, candidates = (random.integers(-2, 3, (n, dim)).astype("f4") for n in (count, size))
@@ -55,7 +55,7 @@ def test_equal_vectors_tie_exactly(level, count):
     assert set(ranks(found.standings)) == {25.5}
 
 
-def test_candidates_beyond_one_slab(level):
+def test_candidates_beyond_one_slab(level, every_thread):
     random = np.random.default_rng(0)
     queries, candidates = random.normal(size=(6, 512)), random.normal(size=(5000, 512))
     found = core.rank(padded(queries), padded(candidates), 2, k=3)

@@ -35,7 +35,6 @@ def train(task, o, dim=20, threads=1, epochs=6, method="adagrad", cuts=1):
     trainer = core.Trainer(
         space, task.records, task.candidates, task.counts, o, core.Optimizer(method, sums)
     )
-    trainer.step_work = 1e8  # so that even these small steps use every thread
     edges = np.linspace(0, trainer.steps, cuts + 1).astype(int)
     for epoch in range(epochs):
         seen = sum(
@@ -62,7 +61,7 @@ def test_planted_records_are_learned(level, pairing, loss, bags):
 @pytest.mark.parametrize("chunk", [1000, 24])
 @pytest.mark.parametrize("method", ["adagrad", "adagrad-row", "sgd"])
 @pytest.mark.parametrize("pairing", ["input-label", "one-rest", "window"])
-def test_threads_and_cuts_leave_every_bit_alone(level, pairing, method, chunk):
+def test_threads_and_cuts_leave_every_bit_alone(level, every_thread, pairing, method, chunk):
     o = Objective(
         negatives=37, batch=150, chunk=chunk, dropout=0.2, sample=3, weight=0.1, regularization=0.01
     )

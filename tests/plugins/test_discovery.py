@@ -1,9 +1,9 @@
 import json
 
 import numpy as np
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError
 from starflow.known import Links

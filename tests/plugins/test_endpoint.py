@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode
 
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError
 
@@ -191,7 +191,8 @@ def test_a_graph_of_asserted_facts_is_never_written_to(server):
 
 
 def test_a_query_of_ones_own(server, read):
-    query = f"# mine\nPREFIX ex: <{EX}>\nSELECT ?z (ex:home AS ?y) ?x {{ GRAPH ?g {{ ?z ex:lives_in ?x }} }}"
+    query = f"# mine\nPREFIX ex: <{EX}>\n"
+    query += "SELECT ?z (ex:home AS ?y) ?x { GRAPH ?g { ?z ex:lives_in ?x } }"
     found = facts(read("triples", endpoint=f"{server}/query", query=query, page=50))
     assert found == {(h, "home", t) for h, r, t in STORED if r == "lives_in"}
     assert read("triples", f"{server}/query").all["triples.names"].labels.to_pylist() == [

@@ -3,9 +3,9 @@ from itertools import pairwise
 from pathlib import Path
 
 import networkx as nx
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError
 from starflow.corpus import Corpus

@@ -1,8 +1,8 @@
 import numpy as np
-import planted
 import pytest
 import scipy.sparse
 
+import planted
 import starflow
 from starflow import StarflowError
 

@@ -3,10 +3,10 @@ import re
 import tarfile
 from pathlib import Path
 
-import planted
 import pyoxigraph as ox
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError
 
@@ -82,11 +82,12 @@ def test_relations_graphs_and_features_are_chosen(read, write):
     assert not words & {"erste", f"{EX}size=7"}
     write(
         "g.nq",
-        '<urn:a> <urn:p> <urn:b> .\n<urn:a> <urn:p> <urn:c> <urn:g> .\n<urn:a> <urn:p> "x <urn:h>" _:g .\n',
+        "<urn:a> <urn:p> <urn:b> .\n<urn:a> <urn:p> <urn:c> <urn:g> .\n"
+        '<urn:a> <urn:p> "x <urn:h>" _:g .\n',
     )
     assert facts(read("triples", "g.nq", graphs="urn:g")) == {("urn:a", "urn:p", "urn:c")}
     assert facts(read("triples", "g.nq", graphs="default")) == {("urn:a", "urn:p", "urn:b")}
-    with pytest.raises(StarflowError, match="no relation .*did you mean"):
+    with pytest.raises(StarflowError, match=r"no relation .*did you mean"):
         read("triples", "g.ttl", relations="ex:nxt")
 
 

@@ -3,9 +3,9 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
-import planted
 import pytest
 
+import planted
 import starflow
 from starflow import StarflowError, Tokenizer
 from starflow.names import as_names
@@ -37,7 +37,8 @@ def result(adapter, **split):
         ("a.csv", pd.DataFrame(ROWS).to_csv(header=False, index=False)),
         (
             "a.csv",
-            'label,title,body\nfruit,ripe,"pear,\nsweet"\nveg,a,"""green"" leek"\nfruit,,sour lime\n',
+            'label,title,body\nfruit,ripe,"pear,\nsweet"\nveg,a,"""green"" leek"\n'
+            "fruit,,sour lime\n",
         ),
         ("a.tsv", planted.table([row[::-1] for row in ROWS])),
         ("a.txt", planted.table(ROWS)),

@@ -44,7 +44,7 @@ def test_ranks_match_a_naive_evaluation(trained, protocol):
         {"load": {"path": trained.folder.path}},
         {"evaluate": {"protocol": protocol}},
     ]
-    assert list(starflow.run({"steps": steps}).ranks["triples"].rank) == expected
+    assert list(starflow.run({"steps": steps}).evaluations["triples"].ranks.rank) == expected
 
 
 def test_a_constant_model_scores_at_chance(level):

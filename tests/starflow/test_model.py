@@ -7,7 +7,7 @@ import pytest
 
 import planted
 import starflow
-from starflow import StarflowError, core
+from starflow import StarflowError
 
 
 def names(predictions):
@@ -86,8 +86,7 @@ def test_a_wrong_query_says_why(model, query, message):
         model.predict(**query)
 
 
-def test_a_model_serves_threads_and_forks(model, monkeypatch):
-    monkeypatch.setattr(core, "_WORK_A_THREAD", 1)
+def test_a_model_serves_threads_and_forks(model, every_thread):
 
     def ask(i):
         return model.predict(head=f"person{i}", relation="knows")

@@ -3,7 +3,7 @@ import pytest
 
 import planted
 import starflow
-from starflow import StarflowError, core, machine
+from starflow import StarflowError, machine
 from starflow.steps import train as train_steps
 
 GRAPH = planted.graph()
@@ -13,8 +13,7 @@ def run(*steps, **options):
     return starflow.run({"steps": [{"triples": {"path": GRAPH}}, *steps]}, **options)
 
 
-def test_the_seed_alone_decides_the_vectors(monkeypatch):
-    monkeypatch.setattr(core, "_WORK_A_THREAD", 1)
+def test_the_seed_alone_decides_the_vectors(every_thread):
     models = [
         starflow.train("triples", GRAPH, dim=24, epochs=3, seed=s, threads=t)
         for s, t in [(1, 1), (1, 2), (1, 5), (2, 1)]

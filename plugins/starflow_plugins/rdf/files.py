@@ -1,6 +1,5 @@
 """Statements from RDF files and from an Oxigraph store on disk."""
 
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -15,7 +14,7 @@ from starflow import StarflowError
 from starflow.names import TEXT, as_names, to_numpy
 from starflow.step import Reading
 from starflow_plugins.rdf.terms import MARKER, TYPE, oxigraph, starts
-from starflow_plugins.reading import ending, opened
+from starflow_plugins.reading import check_xml, ending, opened
 
 FORMATS = {
     ".nt": "N_TRIPLES",
@@ -27,9 +26,7 @@ FORMATS = {
     ".xml": "RDF_XML",
     ".jsonld": "JSON_LD",
 }
-LONGEST_ENTITY = 4096  # bytes that an XML entity may stand for
 _BATCH = 2**15
-_HEAD = 2**20  # XML entities are declared within so many bytes of the start
 
 
 def _columns(quads: bytes) -> Any:
@@ -59,30 +56,11 @@ def _statements(quads: Iterator[Any]) -> Any:
     return pa.concat_tables([empty, *(part.result() for part in parts)])
 
 
-def _refuse_large_entities(path: Path) -> None:
-    """The parser expands nested entities without a limit."""
-    sizes: dict[bytes, int] = {}
-    with opened(path) as file:
-        head = block = file.read(_HEAD)
-        declared = re.findall(rb"<!ENTITY\s*%?\s*([^\s<]+)\s([^<]*)", head)
-        for name, value in declared:
-            sizes[name] = len(value) + sum(
-                sizes.get(n, 0) for n in re.findall(rb"&([^&;]+);", value)
-            )
-            if sizes[name] > LONGEST_ENTITY:
-                raise StarflowError(
-                    f"{path}: an XML entity is past the limit of {LONGEST_ENTITY:,} bytes"
-                )
-        while len(block := block[-LONGEST_ENTITY:] + file.read(_HEAD)) > LONGEST_ENTITY:
-            if b"<!ENTITY" in block:
-                raise StarflowError(f"{path}: XML entities must be declared in its first 1 MB")
-
-
 def read_file(path: Path, base: str) -> tuple[Any, dict[str, str]]:
     """Its statements and its prefixes."""
     ox, form = oxigraph(), FORMATS[ending(path)]
     if form == "RDF_XML":
-        _refuse_large_entities(path)
+        check_xml(path)
     with opened(path) as file:
         if file.peek(3).startswith(b"\xef\xbb\xbf"):  # type: ignore[attr-defined]
             file.read(3)

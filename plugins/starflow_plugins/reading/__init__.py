@@ -3,6 +3,7 @@
 from starflow_plugins.reading.layout import Shape, TableOptions
 from starflow_plugins.reading.lines import Lines, ending, opened, read_lines
 from starflow_plugins.reading.tables import LIST_SEPARATOR, Table, read_tables
+from starflow_plugins.reading.xml import check_xml
 
 __all__ = [
     "LIST_SEPARATOR",
@@ -10,6 +11,7 @@ __all__ = [
     "Shape",
     "Table",
     "TableOptions",
+    "check_xml",
     "ending",
     "opened",
     "read_lines",

@@ -1,0 +1,96 @@
+"""What the benchmarks share. It needs only numpy, so the peers' environment can import it too."""
+
+import argparse
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+THREADS = 2
+STARFLOW = [sys.executable, "-m", "starflow"]
+WORKFLOWS = Path(__file__).parents[1] / "workflows"
+Value = TypeVar("Value")
+Figures = dict[str, Any]
+
+
+def lines(path: Path) -> list[str]:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
+        return file.read().splitlines()
+
+
+def rows(path: Path, separator: str | None = "\t") -> list[list[str]]:
+    return [line.split(separator) for line in lines(path)]
+
+
+def save(path: Path, texts: Iterable[str]) -> str:
+    path.write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
+    return str(path)
+
+
+def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[Value, float]:
+    """The result, and the least time."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return result, min(times)
+
+
+def measured(*command: Any) -> tuple[str, float, float]:
+    """A command's output, its seconds, and its peak memory in MB."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    assert process.stdout
+    out = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{out[-3000:]}")
+    return (
+        out,
+        time.perf_counter() - started,
+        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+    )
+
+
+def hits_at_10(
+    scores: Any, asked: Sequence[tuple[int, int]], known: Sequence[tuple[int, int]] = ()
+) -> float:
+    """Filtered, with a tie as its middle. `scores` has a row a query; pairs are (query, answer)."""
+    scores = np.array(scores, float)
+    own = [scores[pair] for pair in asked]
+    scores[tuple(np.transpose([*asked, *known]))] = -np.inf
+    ranks = [
+        1 + (scores[q] > s).sum() + (scores[q] == s).sum() / 2
+        for (q, _), s in zip(asked, own, strict=True)
+    ]
+    return float(np.mean(np.array(ranks) <= 10))
+
+
+def show(name: str, figures: Figures) -> None:
+    short = {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in figures.items()}
+    print(name, json.dumps(short), flush=True)
+
+
+def main(about: str | None, jobs: Mapping[str, Callable[..., None]], **paths: str) -> None:
+    """Runs the jobs that the command line names, each in a scratch folder."""
+    import tempfile
+
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(jobs)}")
+    for name, meaning in ({"data": "the folder of the data sets"} | paths).items():
+        parser.add_argument(f"--{name}", type=lambda path: Path(path).absolute(), help=meaning)
+    options = parser.parse_args()
+    for name in options.jobs or jobs:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.chdir(scratch)
+            jobs[name](options)

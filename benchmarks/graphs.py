@@ -1,0 +1,129 @@
+"""Quality on knowledge graphs, and the figures of the triple-store steps."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from common import STARFLOW, WORKFLOWS, lines, main, measured, rows, save, show, timed
+
+import starflow
+
+SEEDS = {"fb15k-237": 1, "wn18rr": 1, "fb15k": 1, "codex-s": 3, "umls": 3}
+MISS = {"evaluate": {"unseen": "miss"}}
+
+
+def quality(options: Namespace, folder: str = "") -> None:
+    for name, seeds in SEEDS.items():
+        results = []
+        for seed in range(seeds):
+            words = [
+                WORKFLOWS / folder / f"{name}.yaml",
+                "--data",
+                options.data / name,
+                "--set",
+                f"seed={seed}",
+            ]
+            _, seconds, memory = measured(*STARFLOW, "run", *words, "--out", "run", "--overwrite")
+            test = json.loads(Path("run/metrics.json").read_text())["tasks"]["triples"]["test"]
+            results.append(
+                {
+                    "mrr": test["mrr"],
+                    "hits@10": test["hits@10"],
+                    "seconds": seconds,
+                    "memory": memory,
+                }
+            )
+        show(
+            f"{folder or 'default'} {name}",
+            {k: np.mean([r[k] for r in results]) for k in results[0]},
+        )
+
+
+def shipped(name: str, data: Path) -> starflow.Run:
+    return starflow.run(yaml.safe_load((WORKFLOWS / name).read_text()), data=data)
+
+
+def rdf(options: Namespace) -> None:
+    import pyoxigraph
+
+    facts = rows(options.data / "fb15k/train.tsv.gz")
+    save(
+        Path("g.nt"),
+        ("".join(f"<http://rdf.example.org/ns{name}> " for name in f) + "." for f in facts),
+    )
+    save(Path("g.nq"), lines(options.data / "schemaorg/schemaorg-current-https.nq.gz") * 20)
+    for name in ("g.nt", "g.nq"):
+        count, bare = timed(lambda name=name: sum(1 for _ in pyoxigraph.parse(path=name)), 2)
+        seconds = timed(
+            lambda name=name: starflow.run({"steps": [{"triples": {"path": name}}]}), 2
+        )[1]
+        show(name, {"triples a second": count / seconds, "bare parsing": count / bare})
+
+
+def calibration(options: Namespace) -> None:
+    show(
+        "CoDEx-S",
+        shipped("calibrate.yaml", options.data / "codex-s").metrics["tasks"]["calibrate"]["test"],
+    )
+
+
+def discovery(options: Namespace) -> None:
+    run = starflow.run(
+        {"steps": [{"triples": {"path": options.data / "fb15k-237"}}, "train", "discover"]}
+    )
+    show("FB15k-237", run.metrics["tasks"]["discover"]["held out"] | run.metrics["seconds"])
+
+
+def glosses(options: Namespace) -> None:
+    """Then entities that training lacks are placed by their gloss alone, and ask their test facts."""
+    folder = options.data / "wn18rr"
+    for name in ("wn18rr.yaml", "glosses.yaml"):
+        run = shipped(name, folder)
+        show(name, run.metrics["tasks"]["triples"]["test"] | run.metrics["seconds"])
+    seen = {name for fact in rows(folder / "train.tsv.gz") for name in fact}
+    texts = {name: text for name, text in rows(folder / "entity2text.tsv.gz") if name not in seen}
+    model = run.model.extended(
+        {name: text for name, text in texts.items() if run.model.embed([text]).any()}
+    )
+    placed, found = set(model.names()) - seen, []
+    for head, relation, tail in rows(folder / "test.tsv.gz"):
+        if (head in seen) != (tail in seen):
+            role, given, answer = ("tail", tail, head) if head in seen else ("head", head, tail)
+            best = model.predict(**{role: given}, relation=relation) if given in placed else []
+            found.append(answer in [each.name for each in best])
+    show(
+        "unseen entities",
+        {"queries": len(found), "hits@10": np.mean(found), "chance": 10 / len(model.names())},
+    )
+
+
+def growth(options: Namespace) -> None:
+    """The new 5% are all the facts of 1% of the entities, and others at random."""
+    folder, random = options.data / "fb15k-237", np.random.default_rng(0)
+    facts = np.array(rows(folder / "train.tsv.gz"))
+    names, counts = np.unique(facts[:, [0, 2]], return_counts=True)
+    newcomers = random.choice(names[counts < 200], len(names) // 100, replace=False)
+    order = np.argsort(random.random(len(facts)) + np.isin(facts[:, [0, 2]], newcomers).any(axis=1))
+    old = {"train": save(Path("old.tsv"), map("\t".join, facts[order[: int(0.95 * len(facts))]]))}
+    starflow.run({"steps": [{"triples": old}, "train"]}, out="old")
+    for name, train in (("afresh", {}), ("from the old model", {"start_from": "old"})):
+        run = starflow.run({"steps": [{"triples": {"path": folder}}, {"train": train}, MISS]})
+        show(name, {"mrr": run.metrics["tasks"]["triples"]["test"]["mrr"]} | run.metrics["seconds"])
+
+
+def audit(options: Namespace) -> None:
+    for name in ("fb15k", "fb15k-237", "wn18rr"):
+        steps: list[Any] = [{"triples": {"path": options.data / name}}, "audit"]
+        show(name, starflow.run({"steps": steps}).metrics["tasks"]["audit"]["triples"])
+
+
+if __name__ == "__main__":
+    jobs = [rdf, calibration, discovery, glosses, growth, audit]
+    main(
+        __doc__,
+        {"defaults": quality, "records": lambda o: quality(o, "records")}
+        | {j.__name__: j for j in jobs},
+    )

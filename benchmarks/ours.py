@@ -1,0 +1,48 @@
+"""starflow's side of compare.py: ours.py JOB TRAIN_OPTIONS_AS_JSON. It prints one JSON line."""
+
+import json
+import sys
+from typing import Any
+
+from common import THREADS, Figures, timed
+
+import starflow
+
+JOBS: dict[str, tuple[str, dict[str, Any], str]] = {  # the adapter, its options, and the metric
+    "fb15k-237": ("triples", {}, "mrr"),
+    "ag-news": ("text", {}, "hits@1"),
+    "cooking": ("text", {}, "precision@1"),
+    "lastfm": ("ratings", {}, "hits@10"),
+    "cora": ("graph", {}, "hits@10"),
+    "words": ("text", {"pairing": "window"}, "spearman"),
+    "sentences": ("text", {"pairing": "one-one"}, "hits@10"),
+    "articles": ("text", {"pairing": "one-rest"}, "hits@10"),
+}
+
+
+def figures(job: str, train: dict[str, Any]) -> Figures:
+    """`seconds` is from file to model; on the knowledge graph it is training alone, as the peers'."""
+    adapter, options, metric = JOBS[job]
+    reading, linked = options | {"train": "train.txt"}, adapter == "triples"
+    last: dict[str, Any] = {"correlate": {"path": "test.txt"}}
+    if job != "words":
+        reading |= {"test": "test.txt"} | ({"valid": "valid.txt"} if linked else {})
+        last = {"evaluate": {"metrics": [metric], "unseen": "miss" if linked else "skip"}}
+    run = starflow.run({"steps": [{adapter: reading}, {"train": train}, last]}, threads=THREADS)
+    ((result,),) = (results.values() for results in run.metrics["tasks"].values())
+    if not linked:
+        again = timed(
+            lambda: starflow.train(adapter, "train.txt", threads=THREADS, **options, **train)
+        )
+        return {"quality": result[metric], "seconds": again[1]}
+    seconds = run.metrics["seconds"]
+    return {
+        "quality": result[metric],
+        "seconds": seconds["train"],
+        "epoch": seconds["train"] / run.metrics["training"]["epochs"],
+        "ranking": seconds["evaluate"],
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(figures(sys.argv[1], json.loads(sys.argv[2]))))

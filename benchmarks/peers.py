@@ -1,0 +1,198 @@
+"""The peers' side of compare.py. Their own Python runs it: peers.py CONTENDER JOB.
+
+Each reads the plain files that compare.py left in the current folder, and prints one JSON line.
+"""
+
+import json
+import logging
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import THREADS, Figures, hits_at_10, lines, rows, timed
+
+TRAIN, TEST = Path("train.txt"), Path("test.txt")
+
+
+def pykeen(job: str) -> Figures:
+    """ComplEx at dim 200, scored against all entities. One epoch is timed: it needs five."""
+    import torch
+    from pykeen.models import ComplEx
+    from pykeen.training import LCWATrainingLoop
+    from pykeen.triples import TriplesFactory
+
+    torch.set_num_threads(THREADS)
+    facts = TriplesFactory.from_path(TRAIN, create_inverse_triples=True)
+    model = ComplEx(triples_factory=facts, embedding_dim=100, loss="crossentropy", random_seed=0)
+    optimizer = torch.optim.Adagrad(model.parameters(), lr=0.1)
+    loop = LCWATrainingLoop(
+        model=model, triples_factory=facts, optimizer=optimizer, automatic_memory_optimization=False
+    )
+    return {
+        "epoch": timed(lambda: loop.train(facts, num_epochs=1, batch_size=1000, use_tqdm=False))[1]
+    }
+
+
+def biggraph(job: str) -> Figures:
+    """Dim 256, 206 + 50 negatives, N3 at 0.05, five epochs."""
+    from torchbiggraph.config import parse_config
+    from torchbiggraph.converters.importers import TSVEdgelistReader, convert_input_data
+    from torchbiggraph.eval import do_eval_and_report_stats
+    from torchbiggraph.filtered_eval import FilteredRankingEvaluator
+    from torchbiggraph.train import train
+
+    splits = ["train", "valid", "test"]
+    relation = {"name": "any", "lhs": "all", "rhs": "all", "operator": "complex_diagonal"}
+    settings = {
+        "entity_path": "entities",
+        "edge_paths": ["train"],
+        "checkpoint_path": "model",
+        "entities": {"all": {"num_partitions": 1}},
+        "relations": [relation],
+        "dynamic_relations": True,
+        "dimension": 256,
+        "global_emb": False,
+        "comparator": "dot",
+        "loss_fn": "softmax",
+        "lr": 0.1,
+        "num_epochs": 5,
+        "num_uniform_negs": 206,
+        "num_batch_negs": 50,
+        "regularization_coef": 0.05,
+        "eval_fraction": 0,
+        "workers": THREADS,
+    }
+    config, files = parse_config(settings), [Path(f"{split}.txt") for split in splits]
+    convert_input_data(
+        config.entities,
+        config.relations,
+        "entities",
+        splits,
+        files,
+        TSVEdgelistReader(0, 2, 1),
+        dynamic_relations=True,
+    )
+    ends: list[float] = []
+    watcher = logging.Handler()
+    watcher.emit = lambda r: (
+        ends.append(time.perf_counter()) if "Finished epoch" in r.getMessage() else None
+    )
+    logging.getLogger("torchbiggraph").addHandler(watcher)
+    logging.getLogger("torchbiggraph").setLevel(logging.INFO)
+    seconds = timed(lambda: train(config))[1]
+    ranking = {
+        "edge_paths": ["test"],
+        "relations": [relation | {"all_negs": True}],
+        "num_uniform_negs": 0,
+    }
+    config = parse_config(settings | ranking)
+    evaluator = FilteredRankingEvaluator(config, splits)
+    stats, ranked = timed(lambda: list(do_eval_and_report_stats(config, evaluator=evaluator)))
+    return {
+        "quality": stats[-1][2].metrics["mrr"],
+        "seconds": seconds,
+        "epoch": min(np.diff(ends)),
+        "ranking": ranked,
+    }
+
+
+def fasttext(job: str) -> Figures:
+    import fasttext as library
+
+    own = {"ag-news": {"dim": 10, "epoch": 5, "lr": 0.25}, "cooking": {"epoch": 25, "lr": 1.0}}[job]
+    model, seconds = timed(
+        lambda: library.train_supervised(str(TRAIN), wordNgrams=2, thread=THREADS, verbose=0, **own)
+    )
+    return {"quality": model.test(str(TEST))[1], "seconds": seconds}
+
+
+def _listens() -> tuple[Any, list[tuple[int, int]], list[tuple[int, int]]]:
+    import scipy.sparse
+
+    users: dict[str, int] = {}
+    items: dict[str, int] = {}
+    train = [
+        (users.setdefault(u, len(users)), items.setdefault(i, len(items)))
+        for u, i, _ in rows(TRAIN)[1:]
+    ]
+    test = [(users[u], items[i]) for u, i, _ in rows(TEST)[1:] if u in users and i in items]
+    return (
+        scipy.sparse.csr_matrix((np.ones(len(train), "f4"), tuple(np.transpose(train)))),
+        test,
+        train,
+    )
+
+
+def implicit(job: str) -> Figures:
+    from implicit.als import AlternatingLeastSquares
+
+    model = AlternatingLeastSquares(128, 50, 10, iterations=15, num_threads=THREADS, random_state=0)
+    seconds = timed(lambda: model.fit(_listens()[0], show_progress=False))[1]
+    return {
+        "quality": hits_at_10(model.user_factors @ model.item_factors.T, *_listens()[1:]),
+        "seconds": seconds,
+    }
+
+
+def lightfm(job: str) -> Figures:
+    from lightfm import LightFM
+
+    model = LightFM(64, loss="warp", random_state=0)
+    seconds = timed(lambda: model.fit(_listens()[0], epochs=20, num_threads=THREADS))[1]
+    scores = model.user_embeddings @ model.item_embeddings.T + model.item_biases
+    return {"quality": hits_at_10(scores, *_listens()[1:]), "seconds": seconds}
+
+
+def deepwalk(job: str) -> Figures:
+    """Ten walks of 80 from each node, on gensim. The walking is not timed."""
+    import random
+
+    from gensim.models import Word2Vec
+
+    near: dict[str, list[str]] = {}
+    for a, b in rows(TRAIN, None):
+        near.setdefault(a, []).append(b)
+        near.setdefault(b, []).append(a)
+    random.seed(0)
+    walks = [[node] for _ in range(10) for node in near]
+    for walk in walks * 79:
+        walk.append(random.choice(near[walk[-1]]))
+    model, seconds = timed(
+        lambda: Word2Vec(
+            walks, vector_size=128, window=10, sg=1, min_count=0, epochs=1, workers=THREADS
+        )
+    )
+    ids, units = model.wv.key_to_index, model.wv.get_normed_vectors()
+    test = [
+        (ids[a], ids[b])
+        for ends in rows(TEST, None)
+        for a, b in (ends, ends[::-1])
+        if a in ids and b in ids
+    ]
+    known = [(ids[a], ids[b]) for a in near for b in [a, *near[a]]]
+    return {"quality": hits_at_10(units @ units.T, test, known), "seconds": seconds}
+
+
+def gensim(job: str) -> Figures:
+    """Skip-gram at dim 100, window 5, minimum count 5, five epochs."""
+    from gensim.models import Word2Vec
+
+    model, seconds = timed(lambda: Word2Vec(corpus_file=str(TRAIN), sg=1, workers=THREADS))
+    return {"quality": model.wv.evaluate_word_pairs(TEST)[1][0], "seconds": seconds}
+
+
+def tfidf(job: str) -> Figures:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    model, seconds = timed(lambda: TfidfVectorizer(sublinear_tf=True).fit(lines(TRAIN)))
+    queries, answers = (
+        model.transform(side) for side in zip(*rows(Path("pairs.txt")), strict=True)
+    )
+    scores = (queries @ answers.T).toarray()
+    return {"quality": hits_at_10(scores, [(i, i) for i in range(len(scores))]), "seconds": seconds}
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(globals()[sys.argv[1]](sys.argv[2])))

@@ -1,0 +1,1 @@
+"""report.html: one page about a run, without scripts, that works offline."""

@@ -1,0 +1,1 @@
+"""The original StarSpace's commands and model files, on top of workflows."""

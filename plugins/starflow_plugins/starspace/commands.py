@@ -1,0 +1,176 @@
+"""`starflow starspace`. Like `starflow.cli`, these commands import late."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+import starflow
+
+if TYPE_CHECKING:
+    from starflow_plugins.starspace.session import Session
+
+_FLAGS: dict[str, Any] = {
+    "context_settings": {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+}
+_words = click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-FLAG VALUE...")
+
+
+def _session(**flags: Any) -> "Session":
+    from starflow_plugins.starspace.flags import Flags
+    from starflow_plugins.starspace.session import Session
+
+    return Session(Flags(**flags))
+
+
+def _asked() -> Iterator[str]:
+    """Lines of standard input up to an empty one, each after the original's prompt."""
+    while True:
+        click.echo("Enter some text: ", nl=False)
+        if not (text := sys.stdin.readline().rstrip("\r\n")):
+            return
+        yield text
+
+
+def _writable(path: str) -> Path:
+    nearest = next(folder for folder in Path(path).absolute().parents if folder.exists())
+    if Path(path).is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise starflow.StarflowError(f"cannot write {path}")
+    return Path(path)
+
+
+@click.group()
+def starspace() -> None:
+    """The original StarSpace's commands, with its flags.
+
+    \b
+      starflow starspace train -trainFile tags.train -model tags -dim 50
+    """
+
+
+@starspace.command(**_FLAGS)
+@click.option("--print-workflow", is_flag=True, help="Print the same job as YAML, and stop.")
+@_words
+def train(words: list[str], print_workflow: bool) -> None:
+    """Train, and write MODEL and MODEL.tsv."""
+    import yaml
+
+    from starflow import machine
+    from starflow.registry import Registry
+    from starflow.runner import Run, execute
+    from starflow.workflow import Workflow
+    from starflow_plugins.starspace.flags import Flags
+    from starflow_plugins.starspace.models import write_tsv
+
+    flags = Flags.parse(words, "trainFile", *([] if print_workflow else ["model"]))
+    if print_workflow:
+        click.echo(yaml.safe_dump(flags.workflow(), sort_keys=False, allow_unicode=True), nl=False)
+        return
+
+    def save(model: starflow.Model, path: str) -> None:
+        model.notes["starspace"] = flags.saved()
+        model.save(path)
+        write_tsv(model, Path(f"{path}.tsv"))
+
+    def after_epoch(epoch: int, model: starflow.Model) -> None:
+        save(model, f"{flags.model}_epoch{epoch}" if flags.saveEveryEpoch else flags.model)
+
+    run = Run(Workflow(flags.workflow(), Registry()), min(flags.thread, machine.cores()))
+    outputs = {_writable(path).resolve() for path in (flags.model, f"{flags.model}.tsv")}
+    if outputs & {path.resolve() for path in run.workflow.steps[0].inputs}:
+        raise starflow.StarflowError(f"-model {flags.model} would replace an input; rename it")
+    run.after_epoch = after_epoch if flags.saveEveryEpoch or flags.saveTempModel else None
+    save(execute(run, None, show_progress=True).model, flags.model)
+    for entry in run.metrics["training"]["history"]:
+        valid = f", validation MRR {entry['valid_mrr']:g}" if "valid_mrr" in entry else ""
+        if flags.verbose or valid:
+            click.echo(f"epoch {entry['epoch']:.0f}: loss {entry['loss']:g}{valid}", err=True)
+    click.echo(
+        f"Saving model to file : {flags.model}\nSaving model in tsv format : {flags.model}.tsv"
+    )
+
+
+@starspace.command(**_FLAGS)
+@_words
+def test(words: list[str]) -> None:
+    """Print hit@k and the mean rank on -testFile, and write any -predictionFile."""
+    from starflow.storage import replacing
+    from starflow_plugins.starspace.flags import Flags
+    from starflow_plugins.starspace.session import Session
+
+    session = Session(Flags.parse(words, "testFile", "model"))
+    questions = session.questions()
+    line, lost = session.metrics(questions)
+    if lost:
+        click.echo(f"skipped {lost:,} examples whose words or labels are all unknown", err=True)
+    click.echo(line)
+    if path := session.flags.predictionFile:
+        with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.writelines(session.predictions(questions))
+
+
+@starspace.command("query_predict")
+@click.argument("model")
+@click.argument("k", type=click.IntRange(1))
+@click.argument("basedoc", default="")
+def query_predict(model: str, k: int, basedoc: str) -> None:
+    """The best labels, or base documents, for each line of standard input."""
+    from starflow.lists import Lists
+
+    session = _session(model=model, basedoc=basedoc)
+    bags = session.pool() or Lists.singles(session.task.candidates().rows)
+    vectors, texts = session.embed(bags, right=True), session.spelt(bags)
+    for text in _asked():
+        best = session.best(text, vectors, k, session.scoring)
+        click.echo("".join(f"{i}[{score:g}]: {texts[at]}\n" for i, (at, score) in enumerate(best)))
+
+
+@starspace.command("query_nn")
+@click.argument("model")
+@click.argument("k", type=click.IntRange(1), default=5)
+def query_nn(model: str, k: int) -> None:
+    """The tokens nearest to each line of standard input."""
+    import numpy as np
+
+    from starflow.lists import Lists
+
+    session = _session(model=model)
+    vocabulary = session.model.vocabulary
+    tokens = Lists.singles(np.concatenate([vocabulary.spans[n] for n in vocabulary.namespaces]))
+    vectors, texts = session.embed(tokens), session.spelt(tokens)
+    for text in _asked():
+        for at, score in session.best(text, vectors, k, session.scoring):
+            click.echo(f"{texts[at]}{score:g}")
+
+
+@starspace.command("embed_doc")
+@click.argument("model")
+@click.argument("file", type=click.File(encoding="utf-8"), default="-")
+def embed_doc(model: str, file: TextIO) -> None:
+    """Each line of FILE or standard input, then its vector."""
+    from itertools import islice
+
+    from starflow.names import as_names
+    from starflow_plugins.starspace.session import numbers
+
+    session = _session(model=model)
+    while texts := [line.rstrip("\r\n") for line in islice(file, 4096 if file.seekable() else 1)]:
+        vectors = session.embed(session.rows(as_names(texts)))[:, : session.model.dim]
+        for text, vector in zip(texts, vectors, strict=True):
+            click.echo(f"{text}\n{numbers(vector, ' ')} ")
+
+
+@starspace.command("print_ngrams")
+@click.argument("model")
+def print_ngrams(model: str) -> None:
+    """Each phrase of standard input, and its n-gram's vector."""
+    from starflow_plugins.starspace.session import numbers
+
+    session = _session(model=model)
+    if session.task.spec.tokenizer.ngrams == 1:
+        raise starflow.StarflowError(f"{model} has no n-grams")
+    for phrase in filter(None, map(str.strip, sys.stdin)):
+        click.echo(phrase + "\t" + numbers(session.phrase_vector(phrase), "\t"))

@@ -1,0 +1,6 @@
+# Probabilities for links, fitted to CoDEx-S's own false triples.
+name: calibrate
+steps:
+  - triples: {train: train.*, valid: valid.*, test: test.*}
+  - train
+  - calibrate: {false: valid_negatives.tsv, false_test: test_negatives.tsv}

@@ -1,0 +1,6 @@
+# Missing edges of a citation network.
+name: cora
+steps:
+  - graph: {train: train.edgelist, test: test.edgelist}
+  - train
+  - evaluate

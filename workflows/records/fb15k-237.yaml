@@ -1,0 +1,10 @@
+# The best settings known for FB15k-237, chosen on its validation split.
+name: fb15k-237-record
+steps:
+  - triples: {train: train.*, valid: valid.*, test: test.*}
+  - train:
+      preset: best
+      epochs: 18
+      regularization: 0.05
+      tasks: {triples/relations: {weight: 1}}
+  - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

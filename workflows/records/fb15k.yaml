@@ -1,0 +1,10 @@
+# The best settings known for FB15k, chosen on its validation split.
+name: fb15k-record
+steps:
+  - triples: {train: train.*, valid: valid.*, test: test.*}
+  - train:
+      preset: best
+      dim: 768
+      epochs: 10
+      regularization: 0.005
+  - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

@@ -1,0 +1,15 @@
+# From a live store to new links, and back. Start a server first: oxigraph serve --location DIR
+name: store
+steps:
+  - triples:
+      endpoint: http://localhost:7878/query
+      prefixes: {ex: "https://example.org/"}
+      target: ex:treats
+  - audit
+  - split
+  - train
+  - evaluate
+  - calibrate
+  - refit
+  - discover: {k: 500}
+  - write: {update: http://localhost:7878/update, graph: "https://example.org/predictions"}

@@ -1,0 +1,6 @@
+# WN18RR with the default settings. --data names the folder of its three files.
+name: wn18rr
+steps:
+  - triples: {train: train.*, valid: valid.*, test: test.*}
+  - train
+  - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}
