@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 CORE := $(wildcard native/*.[ch] native/kernel/*.h) native/build.py
 WARNINGS := -std=gnu11 -O2 -Wall -Wextra -Wshadow -Wconversion -Werror
 
-.PHONY: demo test lint docs sanitize sanitize-threads
+.PHONY: demo test lint docs plugin sanitize sanitize-threads
 
 demo: $(VENV)/installed
 	mkdir -p build && $(BIN)/python workflows/chess.py > build/chess.tsv
@@ -17,6 +17,10 @@ lint: $(VENV)/dev
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .
 	$(BIN)/mypy
 	for source in native/*.c; do $(CC) $(WARNINGS) -c $$source -o /dev/null || exit 1; done
+
+plugin: $(VENV)/dev
+	$(BIN)/pip install -q ./plugins/starflow-sqlite
+	$(BIN)/pytest -q plugins/starflow-sqlite
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/make_reference.py > docs/reference.md

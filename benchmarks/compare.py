@@ -18,7 +18,7 @@ FAST = {"preset": "fast"}
 LINKS = {"negatives": 256, "regularization": 0.05, "tasks": {"triples/relations": {"weight": 0}}}
 SENTENCES = "-fileFormat labelDoc -dim 300 -negSearchLimit 100 -lr 0.05 -initRandSd 0.01 -epoch 30"
 
-# For each job: its data, its peers, the original's flags, and starflow's settings beside the default.
+# For each job: its data, its peers, the original's flags, and starflow's other settings.
 JOBS: dict[str, tuple[str, list[str], str, dict[str, Any]]] = {
     "fb15k-237": (
         "fb15k-237/{}.tsv.gz",

@@ -78,7 +78,7 @@ def discovery(options: Namespace) -> None:
 
 
 def glosses(options: Namespace) -> None:
-    """Then entities that training lacks are placed by their gloss alone, and ask their test facts."""
+    """Then entities that training lacks are placed by their gloss, and ask their test facts."""
     folder = options.data / "wn18rr"
     for name in ("wn18rr.yaml", "glosses.yaml"):
         run = shipped(name, folder)

@@ -91,7 +91,8 @@ def scale(options: Namespace) -> None:
             "evaluate",
         ]
         for size, name in enumerate(["read", "split", "train", "evaluate"], 1):
-            script = f"import starflow; print(starflow.run({ {'steps': steps[:size]} }).metrics['seconds'][{name!r}])"
+            flow = {"steps": steps[:size]}
+            script = f"import starflow; print(starflow.run({flow}).metrics['seconds'][{name!r}])"
             out, _, memory = measured(sys.executable, "-c", script)
             show(
                 f"{count:,} triples: {name}",

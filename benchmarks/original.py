@@ -11,7 +11,8 @@ from common import STARFLOW, THREADS, lines, main, measured, rows, save, show
 
 import starflow
 
-GRAPH = "-adagrad false -margin 0.05 -lr 0.1 -dim 50 -maxNegSamples 50 -negSearchLimit 50 -similarity dot"
+GRAPH = "-adagrad false -margin 0.05 -lr 0.1 -dim 50 "
+GRAPH += "-maxNegSamples 50 -negSearchLimit 50 -similarity dot"
 NEWS = "-dim 10 -similarity dot -negSearchLimit 5 -lr 0.01 -initRandSd 0.01 -adagrad false"
 DOCUMENTS = "-fileFormat labelDoc -dim 100 -lr 0.05 -initRandSd 0.01 -epoch 20"
 OURS = [*STARFLOW, "starspace"]

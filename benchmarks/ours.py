@@ -21,7 +21,7 @@ JOBS: dict[str, tuple[str, dict[str, Any], str]] = {  # the adapter, its options
 
 
 def figures(job: str, train: dict[str, Any]) -> Figures:
-    """`seconds` is from file to model; on the knowledge graph it is training alone, as the peers'."""
+    """`seconds` is from file to model; on the knowledge graph, training alone, as for the peers."""
     adapter, options, metric = JOBS[job]
     reading, linked = options | {"train": "train.txt"}, adapter == "triples"
     last: dict[str, Any] = {"correlate": {"path": "test.txt"}}

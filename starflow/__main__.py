@@ -1,3 +1,3 @@
-from starflow.cli import main
+from starflow.cli import script
 
-main()
+script()

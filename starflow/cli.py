@@ -79,6 +79,14 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(130)
 
 
+def script() -> None:
+    """The `starflow` program."""
+    # Arrow imports pandas if it can, which doubles the start-up of commands that run no plugin.
+    if sys.argv[1:2] in (["predict"], ["neighbors"], ["embed"], ["info"], ["starspace"]):
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+    main()
+
+
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         for option in reversed(options):

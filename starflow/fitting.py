@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from starflow.checkpoint import Checkpoint
@@ -98,7 +98,8 @@ class Fitting:
         model = corpus.model(training.state.space, plan.tasks, self.run.threads)
         model.labels, model.settings = corpus.labels(), plan.model_dump(mode="json")
         model.sums = lambda: sums
-        model.know(partial(corpus.known, test=True))
+        known = cache(partial(corpus.known, test=True))
+        model.know(lambda queries: known())
         model.notes["adapters"] = {
             step.key: {step.name: step.portable()}
             for step in self.run.workflow.steps

@@ -40,7 +40,8 @@ class Model:
         self.notes: dict[str, Any] = {}  # plain JSON that steps keep with the model
         self.sums: Callable[[], Array] | None = None  # gives the optimiser's state
         self.threads = machine.cores()
-        self._read_known: Callable[[], Known] | None = None
+        self._read_known: Callable[[Array | None], Known] | None = None
+        self._asked = False
         self.tasks = {
             name: LinkTask(self, name, spec)
             if isinstance(spec, LinkSpec)
@@ -74,8 +75,8 @@ class Model:
     def has_known(self) -> bool:
         return self._read_known is not None
 
-    def know(self, read: Callable[[], Known]) -> None:
-        """Sets where the known facts come from. They are read when first needed."""
+    def know(self, read: Callable[[Array | None], Known]) -> None:
+        """Sets where the known facts come from: all of them, or at least those of some queries."""
         self._read_known = read
         vars(self).pop("known", None)
 
@@ -87,7 +88,14 @@ class Model:
                 "so it cannot leave them out; restore that file, or ask to keep known answers "
                 "(--keep-known, keep_known=True)"
             )
-        return self._read_known()
+        return self._read_known(None)
+
+    def known_to(self, queries: Array) -> Known:
+        """The first request may well be the only one, so it reads no more than it needs."""
+        first, self._asked = not self._asked, True
+        if first and self._read_known and "known" not in vars(self):
+            return self._read_known(queries)
+        return self.known
 
     def candidates_of(self, task: str, namespace: str) -> Candidates:
         span = self.vocabulary.span(namespace)

@@ -1,7 +1,6 @@
 """A model on disk. docs/model-file.md describes the format."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
@@ -10,9 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from starflow import core, storage
+from starflow import core, known_file, storage
 from starflow.errors import StarflowError
-from starflow.known import Known
 from starflow.lists import Array
 from starflow.model import Model
 from starflow.names import TEXT, Names, buffers, from_buffers, to_numpy
@@ -70,18 +68,17 @@ def save(model: Model, path: Path, known: bool, sums: Array | None = None) -> No
         notes=model.notes,
     )
     header.id = token_hex(8)
-    extras: dict[str, dict[str, Array]] = {}
-    if known and model.has_known and len(model.known):
-        extras["known"] = {f.name: getattr(model.known, f.name) for f in fields(Known)}
-    if sums is not None and sums.size:
-        extras["optimizer"] = {"sums": sums}
     # The model goes first, since it matters most. A file left from another model is refused.
+    facts = model.known if known and model.has_known else None
     storage.write(path, "model", header.model_dump(mode="json"), arrays)
-    for kind in ("known", "optimizer"):
-        if kind in extras:
-            storage.write(beside(path, kind), kind, header.id, extras[kind])
-        else:
-            beside(path, kind).unlink(missing_ok=True)
+    if facts:
+        known_file.write(beside(path, "known"), header.id, facts)
+    else:
+        beside(path, "known").unlink(missing_ok=True)
+    if sums is not None and sums.size:
+        storage.write(beside(path, "optimizer"), "optimizer", {"model": header.id}, {"sums": sums})
+    else:
+        beside(path, "optimizer").unlink(missing_ok=True)
 
 
 def _vocabulary(file: storage.Stored, header: Header) -> Vocabulary:
@@ -113,24 +110,9 @@ def _check_tasks(model: Model) -> None:
 
 def _open_beside(path: Path, kind: str, model_id: str) -> storage.Stored:
     file = storage.Stored(beside(path, kind), kind)
-    if file.header != model_id:
+    if not isinstance(file.header, dict) or file.header.get("model") != model_id:
         raise StarflowError(f"{file.path} belongs to another model than {path}; remove it")
     return file
-
-
-def _known(file: storage.Stored, rows: int) -> Known:
-    known = Known(
-        file.array("queries", "i8"), file.array("answers", "i4"), file.array("learned", "?")
-    )
-    with file.checking():
-        if not len(known.queries) == len(known.answers) == len(known.learned):
-            raise ValueError("its columns differ in length")
-        halves = known.queries.view(np.uint32)
-        if max(halves.max(initial=0), known.answers.view(np.uint32).max(initial=0)) > rows:
-            raise ValueError("it has a name that the model lacks")
-        if (known.queries[1:] < known.queries[:-1]).any():
-            raise ValueError("its facts are out of order")
-    return known
 
 
 def read(path: Path) -> Model:
@@ -159,7 +141,9 @@ def read(path: Path) -> Model:
         _check_tasks(model)
     model.settings, model.notes = header.settings, header.notes
     if beside(path, "known").exists():  # opened now, as the folder may be replaced; read if needed
-        model.know(partial(_known, _open_beside(path, "known", header.id), vocabulary.rows))
+        model.know(
+            partial(known_file.read, _open_beside(path, "known", header.id), vocabulary.rows)
+        )
     if beside(path, "optimizer").exists():
         model.sums = partial(_open_beside(path, "optimizer", header.id).array, "sums", "f4", 2)
     return model

@@ -92,5 +92,6 @@ def extended(
         )
     if model.has_known:
         learned, others = model.known.relabel(mapping)
-        grown.know(lambda: Known.of(learned, [others, links]))
+        known = Known.of(learned, [others, links])
+        grown.know(lambda queries: known)
     return grown

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from starflow.bags import Bags
 from starflow.candidates import Answers, runs_of
 from starflow.errors import StarflowError
-from starflow.known import Known, Links
+from starflow.known import Links, query_keys
 from starflow.link_task import LinkTask, partial
 from starflow.lists import Array, Lists
 from starflow.names import Names, as_names, to_numpy
@@ -161,15 +161,19 @@ class Request:
     def _links(self, name: str | None, given: Columns) -> list[tuple[Array, Answers]]:
         model, groups = self.model, []
         for task, rows, facts in _route(model, name, given):
-            known: Known | None = None if self.keep_known else model.known
             if "relation" not in given and len(given) == 1 and task.spec.relations:
                 facts = facts._replace(relation=np.repeat(task.relations, len(rows)))
             if "head" in given and "tail" in given:
+                known = None if self.keep_known else model.known
                 found, scores = task.best_relations(facts.left, facts.right, self.k, known)
                 chances = self._chances(task, facts, "relation", found)
                 groups.append((rows, model.answers_in("relation", found, scores, chances)))
                 continue
             side: Side = "tail" if "head" in given else "head"
+            asked = task.directed(facts, side)
+            known = (
+                None if self.keep_known else model.known_to(query_keys(asked.left, asked.relation))
+            )
             among, best = task.candidates(side), task.search(facts, side, self.k, known)
             found = np.where(best.top < 0, -1, among.rows[best.top])
             chances = self._chances(task, facts, "right" if side == "tail" else "left", found)

@@ -86,7 +86,14 @@ class Stored:
         """Turns whatever goes wrong in making sense of the file into one refusal."""
         try:
             yield
-        except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        except (
+            SafetensorError,
+            ValueError,
+            LookupError,
+            TypeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
             reason = str(error).partition("\n")[0]
             raise StarflowError(
                 f"{self.path} is damaged, cut off or not a starflow {self.kind} file ({reason})"

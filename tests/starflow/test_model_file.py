@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
 import starflow
-from starflow import Model, StarflowError, storage
+from starflow import Model, StarflowError, known_file, storage
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
@@ -32,6 +32,18 @@ def test_format_1_opens_whole(level):
             pytest.approx(a, abs=1e-4) for a in expected["answers"]
         ]
     assert model.sums().shape == model.space.vectors.shape
+
+
+def test_one_query_reads_only_its_own_known_facts(trained, monkeypatch):
+    monkeypatch.setattr(known_file, "_BLOCK", 5)
+    trained.model.save("m.safetensors")
+    read, real = [], storage.Stored.array
+    monkeypatch.setattr(storage.Stored, "array", lambda *a: read.append(a[1]) or real(*a))
+    for i in range(0, 120, 7):
+        query = {"head": f"person{i}", "relation": "knows"}
+        read.clear()
+        assert starflow.load("m.safetensors").predict(**query) == trained.model.predict(**query)
+        assert 1 <= sum(name.startswith("queries") for name in read) <= 3
 
 
 def test_the_model_file_holds_no_facts_and_has_ordinary_permissions(trained):

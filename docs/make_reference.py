@@ -1,0 +1,99 @@
+"""Prints reference.md from the steps' typed fields and the commands' help: `make docs`."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from starflow import Adapter, Tokenizer, cli
+from starflow.options import Objective, Options, Plan
+from starflow.registry import Registry
+from starflow.step import SplitAdapter, Step
+from starflow_plugins.rdf.options import EndpointOptions
+from starflow_plugins.reading import TableOptions
+
+SHARED: dict[str, type[Options]] = {
+    "sources": SplitAdapter,
+    "tables": TableOptions,
+    "tokens": Tokenizer,
+    "endpoints": EndpointOptions,
+}
+
+
+def kind_of(schema: dict[str, Any]) -> str:
+    if choices := schema.get("enum"):
+        return ", ".join(choices)
+    parts = [kind_of(part) for part in schema.get("anyOf", ()) if part.get("type") != "null"]
+    names = {"string": "text", "array": "list", "object": "mapping", "boolean": "true, false"}
+    return " or ".join(dict.fromkeys(parts)) or names.get(schema["type"], schema["type"])
+
+
+def table(kind: type[Options], shared: list[type[Options]]) -> Iterator[str]:
+    """The options that `kind` does not merely inherit from the `shared` ones."""
+    schemas = kind.model_json_schema()["properties"]
+    inherited = {
+        (n, f.description) for base in (Step, *shared) for n, f in base.model_fields.items()
+    }
+    fields = {n: f for n, f in kind.model_fields.items() if (n, f.description) not in inherited}
+    yield from ["| option | values | default | meaning |", "| --- | --- | --- | --- |"] * bool(
+        fields
+    )
+    for name, field in fields.items():
+        default = "" if field.default in (None, [], {}) else field.default
+        default = (
+            "required"
+            if field.is_required()
+            else default
+            if isinstance(default, str)
+            else json.dumps(default)
+        )
+        if issubclass(kind, Plan) and name in Plan.model_fields | Objective.model_fields:
+            default = default and "preset"
+        cells = [
+            f"`{name}`",
+            kind_of(schemas[name]),
+            default,
+            " ".join((field.description or "").split()),
+        ]
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    yield ""
+
+
+def page() -> Iterator[str]:
+    registry = Registry()
+    own = [kind for kind, origin in registry.origins.items() if origin in ("starflow", "builtin")]
+    yield "# Reference\n\n`make docs` writes this page from the code. Every step also takes `id`.\n"
+    for title, wanted in (("Adapters", True), ("Other steps", False)):
+        yield f"## {title}\n"
+        for kind in (k for k in own if issubclass(k, Step) and issubclass(k, Adapter) == wanted):
+            groups = {name: base for name, base in SHARED.items() if issubclass(kind, base)}
+            links = ", ".join(f"[{name}](#{name})" for name in groups)
+            yield f"### {kind.name}\n\n{inspect.getdoc(kind)}"
+            yield f"It also takes the options for {links}.\n" if groups else ""
+            yield from table(kind, list(groups.values()))
+    yield "## Shared options\n"
+    for name, base in SHARED.items():
+        yield f"### {name}\n"
+        yield from table(base, [])
+    yield "## Metrics\n\n| metric | meaning |\n| --- | --- |"
+    for kind in (kind for kind in own if not issubclass(kind, Step)):
+        yield f"| `{kind.name}{'@k' * ('k' in kind.model_fields)}` | {inspect.getdoc(kind)} |"
+    yield "\n## Commands\n\n```text"
+    root = click.Context(
+        cli.commands,
+        info_name="starflow",
+        help_option_names=["-h", "--help"],
+        terminal_width=100,
+        max_content_width=100,
+    )
+    for name in cli.commands.list_commands(root):
+        command = cli.commands.get_command(root, name)
+        assert command
+        yield command.get_help(click.Context(command, root, name)) + "\n"
+    yield "```"
+
+
+if __name__ == "__main__":
+    print(*page(), sep="\n")

@@ -1,0 +1,57 @@
+"""The known facts on disk, in blocks, so that one query reads only the block that it needs."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from starflow import storage
+from starflow.known import Known
+from starflow.lists import Array
+from starflow.options import Options
+
+_BLOCK = 2**18  # facts
+_TYPES = {"queries": "i8", "answers": "i4", "learned": "?"}
+
+
+class Header(Options):
+    model: str  # the id of the model that it belongs to
+    firsts: list[int]  # each block's first query
+
+
+def write(path: Path, model_id: str, known: Known) -> None:
+    starts = range(0, len(known), _BLOCK)
+    arrays = {
+        f"{column.name}.{i}": getattr(known, column.name)[start : start + _BLOCK]
+        for column in fields(Known)
+        for i, start in enumerate(starts)
+    }
+    header = Header(model=model_id, firsts=known.queries[starts].tolist())
+    storage.write(path, "known", header.model_dump(), arrays)
+
+
+def read(file: storage.Stored, rows: int, queries: Array | None) -> Known:
+    """All the facts, or at least those of some queries."""
+    with file.checking():
+        firsts = np.array(Header.model_validate(file.header).firsts, np.int64)
+        blocks = range(len(firsts))
+        if queries is not None:
+            low, high = (
+                firsts.searchsorted(queries.min()),
+                firsts.searchsorted(queries.max(), "right"),
+            )
+            blocks = range(max(low - 1, 0), max(high, 1))
+        known = Known(
+            *(
+                np.concatenate([file.array(f"{c}.{i}", t) for i in blocks])
+                for c, t in _TYPES.items()
+            )
+        )
+        if not len(known.queries) == len(known.answers) == len(known.learned):
+            raise ValueError("its columns differ in length")
+        left, relation = known.queries.view(np.uint32).reshape(-1, 2).T[::-1]
+        if max(left.max(), known.answers.view(np.uint32).max()) >= rows or relation.max() > rows:
+            raise ValueError("it has a name that the model lacks")
+        if (known.queries[1:] < known.queries[:-1]).any():
+            raise ValueError("its facts are out of order")
+    return known

@@ -1,0 +1,73 @@
+"""The contract that every adapter keeps, as tests for its author to inherit. It needs pytest.
+
+class TestCitations(AdapterContract):
+    adapter = "citations"
+    plugins = [my_module]  # unless it is installed
+
+    @pytest.fixture
+    def options(self, tmp_path):
+        return {"path": ...}
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pytest
+
+import starflow
+from starflow.registry import Registry
+
+Options = dict[str, Any]
+
+
+class AdapterContract:
+    """The fixture `options` gives the adapter a sample of some dozens of rows, in files."""
+
+    adapter: ClassVar[str]
+    plugins: ClassVar[Sequence[object]] = ()
+    before: ClassVar[Sequence[Any]] = ()  # any steps that it needs
+
+    def _run(self, options: Options, *steps: Any, out: Path | None = None) -> starflow.Run:
+        flow = {"steps": [*self.before, {self.adapter: options}, *steps]}
+        return starflow.run(flow, plugins=self.plugins, out=out)
+
+    def _inputs(self, options: Options) -> list[Path]:
+        return self._run(options).workflow.steps[-1].inputs
+
+    def test_it_and_its_options_are_described(self) -> None:
+        kind = Registry(self.plugins).step(self.adapter)
+        assert issubclass(kind, starflow.Adapter)
+        assert kind.__doc__
+        assert [name for name, field in kind.model_fields.items() if not field.description] == []
+
+    def test_it_accounts_for_what_it_read_and_leaves_its_inputs_alone(
+        self, options: Options
+    ) -> None:
+        before = {path: path.read_bytes() for path in self._inputs(options)}
+        assert sum(self._run(options).metrics["read"][self.adapter]["used"].values()) > 0
+        assert {path: path.read_bytes() for path in before} == before
+
+    def test_the_saved_workflow_gives_the_same_model(
+        self, options: Options, tmp_path: Path
+    ) -> None:
+        train = {"train": {"preset": "fast", "dim": 8, "epochs": 2}}
+        first = self._run(options, "split", train, "evaluate", "refit", out=tmp_path / "run")
+        again = starflow.run(tmp_path / "run/workflow.yaml", plugins=self.plugins)
+        assert again.metrics["tasks"] == first.metrics["tasks"]
+        saved = starflow.load(tmp_path / "run")
+        assert saved.names() == again.model.names()
+        assert saved.vectors().tobytes() == again.model.vectors().tobytes()
+
+    @pytest.mark.parametrize(
+        "content", [None, b"", b"\x00\xff\xfe junk\n"], ids=["absent", "empty", "junk"]
+    )
+    def test_an_unusable_input_is_a_starflow_error(
+        self, options: Options, content: bytes | None
+    ) -> None:
+        for path in self._inputs(options):
+            path.unlink()
+            if content is not None:
+                path.write_bytes(content)
+        with pytest.raises(starflow.StarflowError):
+            self._run(options, "train")
