@@ -1,3 +1,4 @@
 from starflow.cli import script
 
-script()
+if __name__ == "__main__":  # a Dask worker imports this module too
+    script()

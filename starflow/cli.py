@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs itself, so that start-up is quick."""
 
+import io
 import json
 import logging
 import os
@@ -84,6 +85,8 @@ def script() -> None:
     # Arrow imports pandas if it can, which doubles the start-up of commands that run no plugin.
     if sys.argv[1:2] in (["predict"], ["neighbors"], ["embed"], ["info"], ["starspace"]):
         sys.modules["pandas"] = None  # type: ignore[assignment]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell is escaped
+        sys.stdout.reconfigure(errors="backslashreplace")
     main()
 
 

@@ -205,7 +205,7 @@ class Optimizer(NamedTuple):
     @staticmethod
     def shape(method: Method, vectors: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of the sums that go with a table."""
-        return {"adagrad": vectors, "adagrad-row": (vectors[0], 2), "sgd": (0, 0)}[method]
+        return {"adagrad": vectors, "adagrad-row": (vectors[0], 2), "sgd": (vectors[0], 0)}[method]
 
 
 class Trainer:
@@ -245,7 +245,7 @@ class Trainer:
         owners = records.members.owners if members["offsets"] != ffi.NULL else None
         sums = None if optimizer.method == "sgd" else optimizer.sums
         _require(sums is not None or optimizer.method == "sgd", "no sums for Adagrad")
-        self._space = space
+        self._space, self.objective = space, objective
         self._fields = {  # also keeps each array alive while C points to it
             "space": space._struct,
             "records": {

@@ -2,8 +2,11 @@
 
 import zlib
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from starflow.checkpoint import Checkpoint
@@ -11,10 +14,12 @@ from starflow.corpus import Corpus
 from starflow.errors import StarflowError
 from starflow.model import Model
 from starflow.options import Plan
+from starflow.partitions.cluster import Cluster
+from starflow.partitions.training import PartitionedTraining
 from starflow.records import Data, Records
 from starflow.state import Start
 from starflow.step import Adapter
-from starflow.training import Training
+from starflow.training import Loop, Training
 from starflow.triples import Triples
 from starflow.tuning import tune
 from starflow.validation import Validation
@@ -31,6 +36,7 @@ class Fit:
 
     plan: Plan
     start: Start | None
+    cluster: Cluster
     work: float
 
 
@@ -49,29 +55,43 @@ class Fitting:
                 path.unlink(missing_ok=True)
             self.checkpoint = Checkpoint(path, repr(parts), run.resume)
 
-    def fit(self, plan: Plan, tuned: list[str]) -> None:
+    def fit(self, plan: Plan, tuned: list[str], cluster: Cluster) -> None:
         """Gives the run its model. The tasks `tuned` first have their regulariser probed."""
         run, saved = self.run, self.checkpoint and self.checkpoint.saved
-        validation = Validation(self.corpus, plan, run.threads)
+        validation = cache(partial(Validation, self.corpus, plan, run.threads))
         if saved:
             with saved.checking():
                 plan = Plan.model_validate(saved.header["plan"])
         elif tuned:
-            plan = self._tuned(plan, tuned, validation)
-        training = Training(self.corpus, plan, run.seed, run.threads, self.start, validation)
-        if self.checkpoint and saved:
-            training.restore(self.checkpoint)
-            self.summary["resumed_at_epoch"] = training.at.epoch
-            run.note(f"{self.key}: going on from a checkpoint in epoch {training.at.epoch + 1}")
+            plan = self._tuned(plan, tuned, validation())
+        with ExitStack() as stack:
+            training: Loop
+            if (plan.partitions or 1) == 1:
+                training = Training(
+                    self.corpus, plan, run.seed, run.threads, self.start, validation()
+                )
+            else:
+                scratch = (
+                    run.folder.checkpoints
+                    if run.folder
+                    else stack.enter_context(TemporaryDirectory())
+                )
+                training = PartitionedTraining(
+                    self.corpus, plan, run.seed, run.threads, cluster, Path(scratch, self.key)
+                )
+            if saved:
+                training.restore(saved)
+                self.summary["resumed_at_epoch"] = training.at.epoch
+                run.note(f"{self.key}: going on from a checkpoint in epoch {training.at.epoch + 1}")
 
-        def each() -> None:
-            if run.after_epoch:
-                run.after_epoch(training.at.epoch, self._model(training))
+            def each() -> None:
+                if run.after_epoch:
+                    run.after_epoch(training.at.epoch, self._model(training))
 
-        training.run(partial(run.progress, self.key), self.checkpoint, each)
+            training.run(partial(run.progress, self.key), self.checkpoint, each)
+            run.model = self._model(training)
         self.summary = training.summary() | self.summary
-        run.model = self._model(training)
-        run.fit = Fit(plan, self.start, training.epoch_work * training.at.epoch)
+        run.fit = Fit(plan, self.start, cluster, training.epoch_work * training.at.epoch)
 
     def _tuned(self, plan: Plan, names: list[str], validation: Validation) -> Plan:
         run, corpus = self.run, self.corpus
@@ -90,14 +110,15 @@ class Fitting:
         plan, self.summary["probes"] = tune(
             corpus, plan, names, validation, run.seed, run.threads, progress
         )
-        run.note(f"{self.key}: probes chose regularization {plan.tasks[names[0]].regularization}")
+        how = "probes chose" if self.summary["probes"] else "too large to probe; keeping"
+        run.note(f"{self.key}: {how} regularization {plan.tasks[names[0]].regularization}")
         return plan
 
-    def _model(self, training: Training) -> Model:
-        corpus, plan, sums = self.corpus, training.plan, training.state.sums
-        model = corpus.model(training.state.space, plan.tasks, self.run.threads)
+    def _model(self, training: Loop) -> Model:
+        corpus, plan, (space, sums) = self.corpus, training.plan, training.result()
+        model = corpus.model(space, plan.tasks, self.run.threads)
         model.labels, model.settings = corpus.labels(), plan.model_dump(mode="json")
-        model.sums = lambda: sums
+        model.sums = None if sums is None else lambda: sums
         known = cache(partial(corpus.known, test=True))
         model.know(lambda queries: known())
         model.notes["adapters"] = {

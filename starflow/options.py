@@ -15,6 +15,7 @@ Words = Annotated[  # a list, or its only item
     BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value),
     WithJsonSchema(STRINGS),
 ]
+MOST_PARTS = 256
 Pairing = Literal["input-label", "rest-one", "one-rest", "one-one", "first-second", "window"]
 Method = Literal["adagrad", "adagrad-row", "sgd"]
 
@@ -106,6 +107,8 @@ class Plan(Options):
     """Whether a name has one vector, or one for each side."""
     emphasis: Annotated[int, Field(ge=1, le=100)] = 1
     """After a start from a model, how often an epoch trains each fact that is new to it."""
+    partitions: Annotated[int, Field(ge=1, le=MOST_PARTS)] | None = None
+    """Parts on disk to split the entities into. By default 1, unless they would not fit."""
     max_seconds: Positive | None = None
     """Training stops after the first epoch to end later than this."""
     tasks: dict[str, Objective] = {}

@@ -146,6 +146,26 @@ class Questions:
     def work(self) -> int:
         return len(self.answers) * len(self.candidates)
 
+    def sampled(self, most: int) -> "Questions":
+        """Against a fixed sample of the candidates. Answers outside it become spare."""
+        among, queries = self.candidates, self.queries
+        if isinstance(among, Lists) or len(among) <= most:
+            return self
+        kept = Candidates(among.namespace, sample(len(among), most).astype(np.int32))
+        places, known = kept.places(self.answers.items), queries.known
+        spare = self.answers.items[places < 0]
+        places[places < 0] = most + np.arange(len(spare))
+        if known is not None:
+            known = kept.runs(known._replace(values=known.values - known.base, base=0))
+        barred = None if queries.barred is None else kept.places(queries.barred)
+        return replace(
+            self,
+            queries=replace(queries, barred=barred, known=known),
+            answers=replace(self.answers, items=places),
+            candidates=Lists.singles(among.rows[np.concatenate([kept.rows, spare])]),
+            spare=len(spare),
+        )
+
     def vectors(self, space: core.Space, scoring: Scoring, threads: int) -> Array:
         if isinstance(self.candidates, Lists):
             return space.embed(self.candidates, scoring, threads, right=True)

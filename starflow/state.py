@@ -65,14 +65,27 @@ def require_memory(corpus: Corpus, plan: Plan, copies: int) -> None:
         )
 
 
+def randomize(rows: Array, plan: Plan, random: np.random.Generator) -> None:
+    """Uniform numbers are several times quicker to draw than normal ones, and serve as well."""
+    random.random(out=rows, dtype=np.float32)
+    rows -= 0.5
+    rows *= plan.init_scale * 12**0.5
+    rows[:, plan.dim :] = 0
+
+
+def sums_for(vectors: Array, plan: Plan) -> Array:
+    shape = core.Optimizer.shape(plan.optimizer, vectors.shape)
+    sums = core.zeros(*shape) if plan.optimizer == "adagrad" else np.zeros(shape, np.float32)
+    if plan.initial_sum:
+        sums[:] = plan.initial_sum
+    return sums
+
+
 class State:
     def __init__(self, corpus: Corpus, plan: Plan, seed: int, start: Start | None) -> None:
         rows, tables = corpus.vocabulary.rows, 1 + (plan.tables == "separate")
         self.vectors = core.zeros(rows * tables, plan.dim)
-        shape = core.Optimizer.shape(plan.optimizer, self.vectors.shape)
-        self.sums = core.zeros(*shape) if plan.optimizer == "adagrad" else np.zeros(shape, "f4")
-        if plan.initial_sum:
-            self.sums[:] = plan.initial_sum
+        self.sums = sums_for(self.vectors, plan)
         self.space = core.Space(self.vectors, plan.dim, rows, corpus.features)
         self.frozen: Array | None = None
         self.cold = False  # whether trained vectors came without their sums
@@ -88,11 +101,7 @@ class State:
         random, spans = np.random.default_rng([seed, 0]), corpus.vocabulary.spans
         for table in self._tables(self.vectors):
             for span in (s for n, s in spans.items() if n == REVERSE or not n.startswith("~")):
-                part = table[span.start : span.stop]
-                random.random(out=part, dtype=np.float32)
-                part -= 0.5
-                part *= plan.init_scale * 12**0.5
-                part[:, plan.dim :] = 0
+                randomize(table[span.start : span.stop], plan, random)
             table[corpus.described_only] = 0
 
     def _inherit(self, corpus: Corpus, start: Start) -> None:

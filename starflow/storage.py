@@ -13,10 +13,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from starflow import machine
 from starflow.errors import StarflowError
 from starflow.lists import Array
 
 FORMAT = 1
+_TYPES = {"F32": "f4", "I32": "i4", "I64": "i8", "U8": "u1", "BOOL": "?"}
 
 
 @contextmanager
@@ -65,6 +67,9 @@ class Stored:
         self.path, self.kind = path, kind
         with self.checking():
             self._file = cast(Any, safe_open(path, "numpy"))
+            self._is_huge = path.stat().st_size > machine.memory() / 4
+            if self._is_huge:  # only then, as a mapped file must not be rewritten while in use
+                self._map = np.asarray(np.memmap(path, np.uint8, "r"))
             described = (self._file.metadata() or {}).get("starflow")
             if described is None:
                 raise StarflowError(f"{path} is not a starflow {kind} file")
@@ -104,9 +109,16 @@ class Stored:
     def __contains__(self, name: str) -> bool:
         return name in self._checksums
 
+    def _mapped(self, name: str) -> Array:
+        """Paged in from the file as it is used. safetensors has already checked the offsets."""
+        size = int.from_bytes(self._map[:8].tobytes(), "little")
+        entry = json.loads(self._map[8 : 8 + size].tobytes())[name]
+        start, end = (8 + size + offset for offset in entry["data_offsets"])
+        return self._map[start:end].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
+
     def array(self, name: str, dtype: str, dimensions: int = 1) -> Array:
         with self.checking():
-            array = self._file.get_tensor(name)
+            array = self._mapped(name) if self._is_huge else self._file.get_tensor(name)
             if array.dtype != dtype or array.ndim != dimensions:
                 raise ValueError(f"{name} has the wrong type")
             if checksum(array) != self._checksums[name]:

@@ -17,7 +17,12 @@ from starflow.options import Options
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 # Scripts that are written without spaces go by the character, as do punctuation and symbols.
 _STANDS_ALONE = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]|[^\pL\pM\pN_])"
+_TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
 _NGRAM_FACTOR = np.uint64(116049371)  # the original StarSpace's, so that its models load
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
 
 
 def split_at_spaces(texts: Names) -> Bags:
@@ -87,9 +92,7 @@ class Tokenizer(Options):
         foreign = ~to_numpy(pc.string_is_ascii(names))
         if self.normalize == "compose":
             return rewrite(names, foreign, composed)
-        return rewrite(
-            pc.ascii_lower(names), foreign, lambda x: unicodedata.normalize("NFKC", x).casefold()
-        )
+        return rewrite(pc.ascii_lower(names), foreign, _folded)
 
     def ngram_buckets(self, bags: Bags) -> Lists:
         """The bucket of each n-gram of each bag."""

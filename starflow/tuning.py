@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 
-from starflow import core
+from starflow import core, machine
 from starflow.corpus import Corpus
 from starflow.options import Plan
+from starflow.state import bytes_needed
 from starflow.training import Training
 from starflow.validation import Validation
 
@@ -52,13 +53,16 @@ def tune(
     scores: dict[int, float] = {}
     examples = len(corpus.tasks[names[0]].records.members.items)
 
+    if bytes_needed(corpus, _shortened(plan, examples), 0) > machine.memory() / 2:
+        return plan, {}
+
     def probe(step: int) -> float:
         if step not in scores:
             short = _with_weight(_shortened(plan, examples), names, _FACTOR**step)
             training = Training(corpus, short, seed, threads)
             try:
-                training.run(lambda done, _: progress(done, f"probe {len(scores) + 1}"))
-                scores[step] = validation(training.state.space, short)
+                training.run(lambda done, _: progress(done, f"probe {len(scores) + 1}"), None)
+                scores[step] = validation(training.result()[0], short)
             except core.NotFiniteError:
                 scores[step] = 0.0
         return scores[step]

@@ -259,7 +259,10 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
         return records.take(np.flatnonzero(~lost)) if lost.any() else records
 
     def _from_tokens(self, lines: Lines) -> RecordSet:
-        chunks, weights = self._own_weights(split_at_spaces(lines.texts))
+        texts = lines.texts
+        if self.tokens == "unicode" and not pc.all(pc.string_is_ascii(texts)).as_py():
+            texts = pc.replace_substring(texts, "\N{NO-BREAK SPACE}", " ")  # it may follow a label
+        chunks, weights = self._own_weights(split_at_spaces(texts))
         marked = to_numpy(pc.starts_with(chunks.names, self.label_prefix))
         words = self._tokenizer.refine(chunks.keep(~marked))
         if self.pairing == "window":

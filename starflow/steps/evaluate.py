@@ -11,7 +11,7 @@ from starflow.errors import StarflowError
 from starflow.known import Known, Links
 from starflow.link_task import LinkTask
 from starflow.model import Model
-from starflow.options import Scoring, Words
+from starflow.options import Count, Scoring, Words
 from starflow.ranks import Questions, Ranks
 from starflow.record_task import RecordTask
 from starflow.records import Records
@@ -55,6 +55,8 @@ class Evaluate(Step):
     """What becomes of a query about a name that the model has no vector for."""
     by: list[Literal["side", "relation"]] = []
     """Also gives the metrics for each side, or for each relation."""
+    sample: Count | None = None
+    """Ranks against only so many random candidates: quicker, but far kinder, and labelled so."""
     optional: bool = False
     """Whether to go on when nothing is held out. Otherwise that is an error."""
 
@@ -119,14 +121,14 @@ class Evaluate(Step):
                 )
         else:
             questions = task.questions(data, split)
-        return questions, task.spec.scoring
+        return [q.sampled(self.sample) if self.sample else q for q in questions], task.spec.scoring
 
     def _result(self, run: "Run", name: str, done: Evaluation) -> dict[str, Any]:
         every, ranks, evaluators = done.every, done.ranks, done.evaluators
         result = _measure(run.model, ranks, evaluators)
         result["skipped"] = len(every) - len(ranks)
         result["candidates"] = int(every.raw_candidates.max(initial=0))
-        result["protocol"] = self.protocol
+        result["protocol"] = self.protocol + ", sampled" * bool(self.sample)
         if unseen := int(every.unseen.sum()):
             fate = "skipped" if self.unseen == "skip" else "counted as misses"
             run.note(

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from starflow import model_file, presets
 from starflow.corpus import Corpus
 from starflow.errors import StarflowError
 from starflow.fitting import Fitting, merged
 from starflow.model import Model
-from starflow.options import Objective, Plan
+from starflow.options import MOST_PARTS, Objective, Plan
+from starflow.partitions.cluster import Cluster
+from starflow.partitions.training import obstacle, parts_for
 from starflow.specs import LinkSpec
 from starflow.state import Start
 from starflow.step import Step
@@ -43,12 +45,18 @@ class Train(Objective, Plan, Step):
     """A run folder, a model or a file of vectors, matched by name. New names get new rows."""
     freeze: bool = False
     """Whether the vectors of `start_from` stay as they are."""
+    workers: Annotated[int, Field(ge=1, le=MOST_PARTS // 2)] = 1
+    """Processes of a local Dask cluster, which train buckets of `partitions` side by side."""
+    scheduler: str | None = None
+    """The address of your own Dask scheduler. Its workers must see the run folder."""
 
     _plan: Plan | None = PrivateAttr(None)
 
     def check(self, before: Sequence[Step], registry: "Registry") -> None:
         if self.freeze and not self.start_from:
             raise StarflowError("`freeze` needs `start_from`")
+        if self.partitions == 1 and (self.workers > 1 or self.scheduler):
+            raise StarflowError("`workers` and `scheduler` need more `partitions` than 1")
 
     def run(self, run: "Run") -> None:
         given = self.model_dump(exclude_unset=True)
@@ -68,8 +76,13 @@ class Train(Objective, Plan, Step):
             if presets.is_probed(task, self.preset) and start is None and self._is_open(name)
         ]
 
+        if plan.partitions is None:
+            parts = parts_for(corpus, plan, start, max(self.workers, 2 if self.scheduler else 1))
+            plan.partitions = parts if parts > 1 else None
+        if (plan.partitions or 1) > 1 and (why := obstacle(corpus, plan, start)):
+            raise StarflowError(f"{self.key}: {why}")
         fitting = Fitting(run, self.key, corpus, start, [self.preset, self.freeze, plan, tuned])
-        fitting.fit(plan, tuned)
+        fitting.fit(plan, tuned, Cluster(self.workers, self.scheduler))
         assert run.fit is not None
         self._plan, run.metrics["training"] = run.fit.plan, fitting.summary
 
@@ -86,7 +99,9 @@ class Train(Objective, Plan, Step):
         if not earlier.settings:
             return own
         plan = Plan.model_validate(earlier.settings)
-        return (plan if plan.emphasis > 1 else _warm(plan)).model_dump(exclude={"tasks"})
+        return (plan if plan.emphasis > 1 else _warm(plan)).model_dump(
+            exclude={"tasks", "partitions"}
+        )
 
     def _inherited_tasks(self, earlier: Model, corpus: Corpus) -> dict[str, Any]:
         given = self.model_dump(exclude_unset=True)
@@ -141,7 +156,7 @@ class Refit(Step):
             plan = plan.model_copy(update={"epochs": run.metrics["training"]["best_epoch"]})
         corpus = Corpus(merged(run.data), start.model if start else None, plan.emphasis)
         fitting = Fitting(run, self.key, corpus, start, plan)
-        fitting.fit(plan, [])
+        fitting.fit(plan, [], fit.cluster)
         run.metrics["refit"] = {k: v for k, v in fitting.summary.items() if k != "history"}
         run.model.settings, run.model.notes = model.settings, model.notes
         for name, spec in run.model.specs.items():

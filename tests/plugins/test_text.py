@@ -42,6 +42,7 @@ def result(adapter, **split):
         ),
         ("a.tsv", planted.table([row[::-1] for row in ROWS])),
         ("a.txt", planted.table(ROWS)),
+        ("a.txt", "".join(f"__label__{b}\xa0{a}\n".replace('"', "“") for a, b in ROWS)),
         (
             "a.jsonl",
             "".join(

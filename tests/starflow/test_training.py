@@ -103,11 +103,14 @@ def test_overflow_names_its_epoch_and_saves_nothing(tmp_path, options):
 def test_a_run_that_cannot_fit_says_what_to_change(monkeypatch):
     monkeypatch.setattr(machine, "memory", lambda: 1e6)
     with pytest.raises(StarflowError, match=r"needs about .* GB.*lower `dim`"):
-        run({"train": {"dim": 4096}})
+        run({"train": {"dim": 4096, "partitions": 1}})
 
 
 def test_a_start_from_a_model_keeps_its_names_and_can_freeze_them(trained):
-    new = [("newcomer", "lives_in", "town3"), ("newcomer", "knows", "person3")]
+    new = [
+        ("newcomer", "lives_in", "town3"),
+        *(("newcomer", "knows", f"person{i}") for i in (3, 15, 27)),
+    ]
     start = {"start_from": trained.folder.path}
     grown = starflow.train("triples", GRAPH + new, **start)
     assert grown.settings["epochs"] < trained.model.settings["epochs"]

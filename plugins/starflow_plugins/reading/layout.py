@@ -187,6 +187,7 @@ def _looks_like_header(rows: Sequence[Row], shape: Shape) -> bool:
         return False
     hits = {hit[0] for cell in first if len(cell) > 2 and (hit := shape.role_of(cell))}
     numbers = any(all(c and _NUMERIC.match(c) for c in column) for _, column in columns)
+    numbers = numbers and all(len(cell.split()) <= 3 for cell in first)  # no heading is a sentence
     return len(hits) > 1 or "relation" in hits or not first[0] or (numbers and len(below) > 2)
 
 

@@ -119,8 +119,9 @@ def read_lines(source: Any, encoding: str = "utf-8") -> Iterator[Lines]:
                 whole = pa.array([block.encode()], pa.large_binary()).view(TEXT)
             except UnicodeEncodeError as error:
                 line = first + block.count("\n", 0, error.start)
+                nul = " (it has a NUL byte)" * (block[error.start] == "\0")
                 raise StarflowError(
-                    f"{source}, line {line}: not {encoding} text; {advice}"
+                    f"{source}, line {line}: not {encoding} text{nul}; {advice}"
                 ) from None
             texts = pc.split_pattern(whole, "\n").values
             yield Lines(str(source), texts, np.arange(first, first + len(texts)))

@@ -27,13 +27,14 @@ def _hits(ranks: Ranks, ks: Array) -> tuple[Array, Array]:
 def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
     result, data = run.metrics["tasks"][name][evaluation.label], run.data[name]
     assert isinstance(data, Triples | Records)
+    protocol = _PROTOCOLS[result["protocol"].split(",")[0]]
     parts = [
         tag("h2", f"{name}: {evaluation.label}"),
         tag(
             "p",
             f"{result['queries']:,} answers were ranked among {result['candidates']:,} candidates, "
             f"and {result['skipped']:,} skipped for a name that training lacks. Ranks are "
-            f"{result['protocol']}: {_PROTOCOLS[result['protocol']]}. A tie counts as its middle. "
+            f"{result['protocol']}: {protocol}. A tie counts as its middle. "
             f"The baselines are measured on up to {findings.SAMPLE:,} of the answers.",
         ),
     ]

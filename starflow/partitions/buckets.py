@@ -1,0 +1,148 @@
+"""One bucket's work. It reads one version of its parts and writes the next, so it can be repeated
+safely, in any process that sees the folder."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from secrets import token_hex
+from typing import NamedTuple
+
+import numpy as np
+
+from starflow import core
+from starflow.known import Links
+from starflow.lists import Array
+from starflow.options import Plan
+from starflow.state import randomize, sums_for
+from starflow.task import link_task, relation_task
+from starflow.turns import Turns
+
+FACT = np.dtype([("left", "i4"), ("relation", "i4"), ("right", "i4"), ("weight", "f4")])
+
+
+def rounds_of(parts: int) -> list[list[tuple[int, ...]]]:
+    """A round robin: each round uses every part once, and each two parts meet in one round."""
+    circle = parts - 1 + parts % 2
+    pairs = [
+        [
+            (turn, circle),
+            *(((turn + i) % circle, (turn - i) % circle) for i in range(1, (circle + 1) // 2)),
+        ]
+        for turn in range(circle)
+    ]
+    return [[tuple(part for part in pair if part < parts) for pair in turn] for turn in pairs]
+
+
+class Outcome(NamedTuple):
+    relations: Array
+    sums: Array
+    loss: float
+    examples: int
+
+
+@dataclass(frozen=True)
+class Store:
+    """Entity e is row e // parts of part e % parts. Each two parts have a file of facts."""
+
+    folder: Path
+    entities: int
+    parts: int
+
+    def size(self, part: int) -> int:
+        return len(range(part, self.entities, self.parts))
+
+    def facts(self, left: int, right: int) -> Path:
+        return self.folder / f"facts.{left}.{right}.npy"
+
+    def counts(self, part: int) -> Path:
+        return self.folder / f"counts.{part}.npy"
+
+    def part(self, part: int, version: int) -> Path:
+        return self.folder / f"part.{part}.{version}"
+
+    def read(self, part: int, version: int, *arrays: Array) -> None:
+        """Fills the part's vectors and, if given, its sums."""
+        with self.part(part, version).open("rb") as file:
+            if any(file.readinto(array.data) != array.nbytes for array in arrays if array.size):
+                raise OSError(f"{file.name} is cut off")
+
+    def write(self, part: int, version: int, *arrays: Array) -> None:
+        scratch = self.folder / f"part.{part}.{token_hex(4)}.new"
+        with scratch.open("wb") as file:
+            file.writelines(array.data for array in arrays if array.size)
+        scratch.replace(self.part(part, version))
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """All the facts between two parts, and a share of those within each."""
+
+    store: Store
+    parts: tuple[int, ...]
+    plan: Plan
+    seed: int
+    version: int  # the number of rounds before this one, over all epochs
+    rounds: int  # in an epoch
+    threads: int
+
+    def train(self, relations: Array, relation_sums: Array) -> Outcome:
+        store, plan = self.store, self.plan
+        ends = np.cumsum([len(relations), *map(store.size, self.parts)]).tolist()
+        spans = {part: slice(*ends[i : i + 2]) for i, part in enumerate(self.parts)}
+        vectors = core.zeros(ends[-1], plan.dim)
+        sums = sums_for(vectors, plan)
+        vectors[: ends[0]], sums[: ends[0]] = relations, relation_sums
+        for part, span in spans.items():
+            if self.version:
+                store.read(part, self.version, vectors[span], sums[span])
+            else:
+                randomize(vectors[span], plan, np.random.default_rng([self.seed, 0, part]))
+
+        optimizer = core.Optimizer(plan.optimizer, sums, None, plan.max_norm)
+        turns = Turns(self._trainers(core.Space(vectors, plan.dim, len(vectors)), optimizer, spans))
+        whole = plan.epochs * self.rounds
+        stretch, seeds = (
+            (self.version / whole, (self.version + 1) / whole),
+            [self.seed, 5, self.version, *self.parts],
+        )
+        loss, examples = np.sum(
+            [
+                turns.take(turn, turns.count, stretch, seeds, self.threads)
+                for turn in range(turns.count)
+            ],
+            axis=0,
+        )
+        for part, span in spans.items():
+            store.write(part, self.version + 1, vectors[span], sums[span])
+        return Outcome(
+            vectors[: ends[0]].copy(), sums[: ends[0]].copy(), float(loss), int(examples)
+        )
+
+    def _trainers(
+        self, space: core.Space, optimizer: core.Optimizer, spans: dict[int, slice]
+    ) -> list[core.Trainer]:
+        """Negatives come from both parts: with the answer's alone, no two parts would compare."""
+        # A part's own entities are its negatives in every round. Were its own facts trained only
+        # once an epoch, the model would learn that no part links to itself.
+        sets, every = [], round(self.rounds**0.5)
+        for left, right in ((a, b) for a in spans for b in spans):
+            facts = np.load(self.store.facts(left, right))
+            facts["left"] += spans[left].start
+            facts["right"] += spans[right].start
+            sets.append(facts[self.version % every :: every] if left == right else facts)
+        facts, first = np.concatenate(sets), spans[self.parts[0]].start
+        links, weights = (
+            Links(*(facts[column].copy() for column in Links._fields)),
+            facts["weight"].copy(),
+        )
+        task = replace(
+            link_task("triples", links, weights),
+            candidates=np.arange(first, space.rows, dtype=np.int32),
+            counts=np.concatenate([np.load(self.store.counts(part)) for part in spans]),
+        )
+        forward = links.relation < first // 2  # the twins follow the relations
+        tasks = [task, relation_task(links.take(forward), weights[forward])]
+        return [
+            core.Trainer(space, task.records, task.candidates, task.counts, objective, optimizer)
+            for task, objective in zip(tasks, self.plan.tasks.values(), strict=False)
+            if objective.weight and len(task.records.members)
+        ]

@@ -1,0 +1,145 @@
+"""Training in rounds of buckets. The rounds depend on the number of parts alone."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from starflow import core, machine
+from starflow.checkpoint import Checkpoint
+from starflow.corpus import Corpus
+from starflow.errors import StarflowError
+from starflow.lists import Array, Lists
+from starflow.options import MOST_PARTS, Plan
+from starflow.partitions.buckets import FACT, Bucket, Store, rounds_of
+from starflow.partitions.cluster import Cluster
+from starflow.specs import LinkSpec
+from starflow.state import Start, bytes_needed, randomize, sums_for
+from starflow.training import Loop
+
+
+def obstacle(corpus: Corpus, plan: Plan, start: Start | None) -> str | None:
+    """Why this cannot be trained in parts, if so."""
+    spec, *others = corpus.specs.values()
+    plain = isinstance(spec, LinkSpec) and spec.relations and spec.reverse and not spec.symmetric
+    if (
+        others
+        or not plain
+        or len(corpus.vocabulary.names) != 3
+        or any(t.redraw for t in corpus.tasks.values())
+    ):
+        return "`partitions` takes one task of directed triples, without features or walks"
+    if start or plan.tables == "separate":
+        return "`partitions` takes neither `start_from` nor separate tables"
+    return None
+
+
+def parts_for(corpus: Corpus, plan: Plan, start: Start | None, workers: int) -> int:
+    """Enough for each worker to have a bucket and, if the whole would not fit, for the buckets at
+    work to take a quarter of the memory."""
+    need, have = bytes_needed(corpus, plan, 1), machine.memory()
+    if obstacle(corpus, plan, start) and workers == 1:
+        return 1
+    tight = math.ceil(4 * bytes_needed(corpus, plan, 0) / have) if need > 0.8 * have else 0
+    return min(2 * workers * max(tight, 1), MOST_PARTS) if tight or workers > 1 else 1
+
+
+class PartitionedTraining(Loop):
+    """Each round starts from one copy of the relations' vectors, which are averaged after it."""
+
+    def __init__(
+        self, corpus: Corpus, plan: Plan, seed: int, threads: int, cluster: Cluster, folder: Path
+    ) -> None:
+        assert plan.partitions
+        vocabulary, task = corpus.vocabulary, next(iter(corpus.tasks.values()))
+        entities = len(vocabulary.spans[vocabulary.namespaces[0]])  # their rows come first
+        if plan.partitions > entities:
+            raise StarflowError(f"`partitions` is {plan.partitions}, for only {entities} entities")
+        self._schedule = rounds_of(plan.partitions)
+        super().__init__(plan, len(self._schedule))
+        self._seed, self._threads, self._cluster = seed, threads, cluster
+        self._store = Store(folder.absolute(), entities, plan.partitions)
+        self._relations = core.zeros(vocabulary.rows - entities, plan.dim)
+        randomize(self._relations, plan, np.random.default_rng([seed, 0]))
+        self._sums = sums_for(self._relations, plan)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._deal(task.records)
+
+    def _deal(self, records: core.RecordArrays) -> None:
+        store, left, right = self._store, records.inputs, records.members.items
+        assert left is not None and records.relations is not None
+        counts, parts = np.bincount(right, minlength=store.entities), store.parts
+        for part in range(parts):
+            np.save(store.counts(part), counts[part::parts])
+            rows = np.flatnonzero(left % parts == part)
+            groups = Lists.grouped(right[rows] % parts, parts, np.arange(len(rows)))
+            for other, places in enumerate(np.split(groups.items, groups.offsets[1:-1])):
+                own, facts = rows[places], np.ones(len(places), FACT)
+                facts["left"], facts["right"] = left[own] // parts, right[own] // parts
+                facts["relation"] = records.relations[own] - store.entities
+                if records.members.weights is not None:
+                    facts["weight"] = records.members.weights[own]
+                np.save(store.facts(part, other), facts)
+
+    def _round(self, epoch: int, part: int) -> tuple[float, int]:
+        version, threads = epoch * self.rounds + part, self._cluster.threads(self._threads)
+        self._sweep(version)
+        buckets = [
+            Bucket(self._store, parts, self.plan, self._seed, version, self.rounds, threads)
+            for parts in self._schedule[part]
+        ]
+        relations, sums, losses, examples = zip(
+            *self._run(buckets, self._relations, self._sums), strict=True
+        )
+        movers = np.sum([(own != self._relations).any(axis=1) for own in relations], axis=0).clip(
+            min=1
+        )
+        for shared, copies in ((self._relations, relations), (self._sums, sums)):
+            if shared.size:
+                shared += np.sum([own - shared for own in copies], axis=0) / movers[:, None]
+        return sum(losses), sum(examples)
+
+    def _sweep(self, version: int) -> None:
+        for path in self._store.folder.glob("part.*"):
+            if path.suffix != f".{version}":
+                path.unlink(missing_ok=True)
+
+    def _is_due(self, checkpoint: Checkpoint) -> bool:
+        return True  # only the latest parts are kept, and the rest of a checkpoint is small
+
+    def _arrays(self) -> dict[str, Array]:
+        return {"vectors": self._relations, "sums": self._sums}
+
+    def run(
+        self, progress: Callable[[float, str], None], checkpoint: Checkpoint | None, *_: Any
+    ) -> None:
+        with self._cluster.started() as self._run:
+            super().run(progress, checkpoint)
+
+    def result(self) -> tuple[core.Space, Array | None]:
+        """The table is a file without a name, which the system pages in as it is used."""
+        store, stride = self._store, self._relations.shape[1]
+        version, rows = self.at.epoch * self.rounds, store.entities + len(self._relations)
+        self._sweep(version)
+        with tempfile.TemporaryFile(dir=store.folder) as file:
+            step = max(2**24 // (stride * store.parts), 1)  # rows of each part at a time
+            for first in range(0, store.size(0), step):
+                block = np.empty(
+                    (min(step * store.parts, store.entities - first * store.parts), stride), "f4"
+                )
+                for part in range(store.parts):
+                    own = block[part :: store.parts]
+                    own[:] = np.fromfile(
+                        store.part(part, version), "f4", own.size, offset=4 * first * stride
+                    ).reshape(own.shape)
+                file.write(block.data)
+            file.write(self._relations.data)
+            file.flush()
+            table = np.asarray(np.memmap(file, np.float32, "r", shape=(rows, stride)))
+        return core.Space(table, self.plan.dim, rows), None
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"partitions": self._store.parts}

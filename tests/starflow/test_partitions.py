@@ -1,0 +1,129 @@
+import multiprocessing
+import os
+import signal
+import threading
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import planted
+import starflow
+from starflow import StarflowError, machine
+from starflow.partitions.buckets import Bucket, rounds_of
+from starflow.partitions.training import PartitionedTraining
+
+GRAPH = planted.graph()
+
+
+def run(*after, out=None, resume=False, **train):
+    train = planted.QUICK | {"epochs": 6, "batch": 32, "partitions": 4} | train
+    steps = [{"triples": {"path": GRAPH}}, "split", {"train": train}, *after]
+    return starflow.run({"steps": steps}, out=out, resume=resume)
+
+
+def vectors(done):
+    return done.model.space.vectors.tobytes()
+
+
+@pytest.mark.parametrize("parts", [2, 3, 4, 7, 8])
+def test_each_two_parts_meet_once_and_no_round_uses_one_twice(parts):
+    rounds = rounds_of(parts)
+    assert all(
+        sorted(part for bucket in turn for part in bucket) == list(range(parts)) for turn in rounds
+    )
+    pairs = [tuple(sorted(bucket)) for turn in rounds for bucket in turn if len(bucket) == 2]
+    assert sorted(pairs) == list(combinations(range(parts), 2))
+
+
+@pytest.mark.parametrize(
+    ("parts", "more"), [(2, {}), (3, {"optimizer": "adagrad-row"}), (4, {"dim": 21})]
+)
+def test_a_planted_graph_is_learned_in_parts(parts, more):
+    done = run("evaluate", "refit", out="run", partitions=parts, epochs=20, **more)
+    training, facts = done.metrics["training"], len(done.data["triples"].splits["train"])
+    assert training["partitions"] == parts
+    assert 1 <= training["examples"] / (20 * 3 * facts) < 1.7
+    assert done.metrics["tasks"]["triples"]["test"]["hits@10"] > 0.9
+    assert (
+        starflow.load("run").predict(head="person5", relation="lives_in", keep_known=True)[0].name
+        == "town5"
+    )
+    assert not Path("run/.checkpoints").exists()
+
+
+def test_a_killed_worker_costs_only_its_bucket(monkeypatch):
+    expected, real, killed = vectors(run()), PartitionedTraining._round, []
+
+    def sabotaged(self, epoch, part):
+        if (epoch, part) == (2, 1):
+            gather = self._run
+
+            def with_a_death(buckets, *shared):
+                self._run, victim = gather, multiprocessing.active_children()[0]
+                killed.append(victim.pid)
+                os.kill(victim.pid, signal.SIGSTOP)  # so that it dies with a bucket in hand
+                threading.Timer(0.3, os.kill, [victim.pid, signal.SIGKILL]).start()
+                return gather(buckets, *shared)
+
+            self._run = with_a_death
+        return real(self, epoch, part)
+
+    monkeypatch.setattr(PartitionedTraining, "_round", sabotaged)
+    assert vectors(run(workers=2)) == expected
+    assert len(killed) == 1
+
+
+def test_a_scheduler_of_ones_own():
+    import distributed
+
+    own = {
+        "dashboard_address": "127.0.0.1:0",
+        "host": "127.0.0.1",
+        "processes": False,
+        "protocol": "tcp",
+    }
+    with distributed.LocalCluster(n_workers=2, **own) as cluster:
+        assert vectors(run(scheduler=cluster.scheduler_address, epochs=2)) == vectors(run(epochs=2))
+
+
+def test_an_interrupted_round_is_resumed(monkeypatch):
+    calls, real = iter(range(999)), Bucket.train
+
+    def failing(*arguments):
+        outcome = real(*arguments)
+        if next(calls) == 14:
+            raise KeyboardInterrupt
+        return outcome
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Bucket, "train", failing)
+        run(out="run")
+    resumed = run(out="run", resume=True)
+    assert resumed.metrics["training"]["resumed_at_epoch"] == 2
+    assert vectors(resumed) == vectors(run())
+
+
+def test_a_table_that_would_not_fit_is_split_and_served_from_disk(monkeypatch):
+    monkeypatch.setattr(machine, "memory", lambda: 2e6)
+    done = run(out="run", partitions=None, dim=1024, negatives=8, epochs=1)
+    assert done.metrics["training"]["partitions"] > 2
+    loaded = starflow.load("run")
+    assert not loaded.space.vectors.flags.writeable
+    assert np.array_equal(loaded.vectors(), done.model.vectors())
+    assert loaded.predict(head="person5", relation="knows") == done.model.predict(
+        head="person5", relation="knows"
+    )
+
+
+def test_other_tasks_are_refused():
+    with pytest.raises(StarflowError, match="one task of directed triples"):
+        starflow.train("ratings", planted.ratings(), partitions=2)
+
+
+def test_ranks_against_a_sample_are_labelled():
+    done = run({"evaluate": {"id": "all"}}, {"evaluate": {"sample": 30}}, out="run", epochs=1)
+    whole, few = (done.metrics["tasks"]["triples"][label] for label in ("all", "test"))
+    assert (few["protocol"], few["candidates"]) == ("filtered, sampled", 31)
+    assert few["mean_rank"] - 1 == pytest.approx((whole["mean_rank"] - 1) * 30 / 148, rel=0.4)
