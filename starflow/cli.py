@@ -80,11 +80,17 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(130)
 
 
+class _WithoutPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def script() -> None:
     """The `starflow` program."""
     # Arrow imports pandas if it can, which doubles the start-up of commands that run no plugin.
     if sys.argv[1:2] in (["predict"], ["neighbors"], ["embed"], ["info"], ["starspace"]):
-        sys.modules["pandas"] = None  # type: ignore[assignment]
+        sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell is escaped
         sys.stdout.reconfigure(errors="backslashreplace")
     main()

@@ -57,7 +57,7 @@ class Shape:
 
 
 def _triples(shape: Shape) -> Recipe:
-    negatives = shape.pick(64, 256, 1024) * (
+    negatives = shape.pick(128, 256, 1024) * (
         1 + (shape.examples > 750_000 and shape.preset != "best")
     )
     return {
@@ -66,7 +66,7 @@ def _triples(shape: Shape) -> Recipe:
         "negatives": negatives,
         "batch": shape.batch(64),
         "chunk": max(negatives, 512),
-        "regularization": 0.016,
+        "regularization": shape.pick(0.03, 0.016, 0.016),  # the last two only start the probes
     }
 
 

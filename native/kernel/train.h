@@ -27,7 +27,7 @@ typedef struct {
     _Alignas(64) terms list;
     grouping groups;
     chunk own;
-    float *queries, *query_gradients, *scratch;
+    float *queries, *query_gradients, *pulling, *scratch;
 } worker;
 
 typedef struct {
@@ -108,6 +108,10 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
         chosen[i] = shuffled(t->steps.key, s->start + first + i, s->examples);
         prefetch_example(r, chosen[i]);
     }
+    if (r->bags.items && !r->owners) {
+        for (int64_t i = 0; i < count; i++) prefetch_input(t, chosen[i], false);
+        for (int64_t i = 0; i < count; i++) prefetch_input(t, chosen[i], true);
+    }
     for (int64_t i = 0; i < count; i++) {
         uint64_t random = derive(s->key, first + i);
         place p = locate(r, chosen[i], &random);
@@ -128,6 +132,10 @@ INLINE void backpropagate(const step *s, side *x, example e, const float *query,
     int64_t n = s->t->space.stride;
     float *left = row_of(s, &x[LEFT]), *relation = left + RELATION * n, *right = left + RIGHT * n;
     float decay = e.weight * o->regularization, *answer = scratch, *pulled = scratch + n;
+    if (e.pull == 0 && decay == 0) { /* the loss is content with it, so it moves nothing */
+        for (int i = 0; i < PER_EXAMPLE; i++) x[i].count = 0;
+        return;
+    }
     EACH_VECTOR(i, n) {
         store(answer + i, load(right + i) * x[RIGHT].factor);
         store(g + i, load(g + i) + e.pull * load(answer + i));
@@ -149,11 +157,8 @@ INLINE void backpropagate(const step *s, side *x, example e, const float *query,
         store(left + i, back + penalty(o, decay * left_size, a * left_size));
         store(right + i, load(pulled + i) + penalty(o, decay * right_size, b * right_size));
     }
-    for (int i = 0; i < PER_EXAMPLE; i++) {
-        /* An example that the loss is content with moves nothing, so its update is skipped. */
-        if (e.pull == 0 && decay == 0) x[i].count = 0;
-        else if (x[i].count) measure(s, &x[i]);
-    }
+    for (int i = 0; i < PER_EXAMPLE; i++)
+        if (x[i].count) measure(s, &x[i]);
 }
 
 static void score_examples(const step *s, chunk *c, int64_t first, int64_t height, worker *w) {
@@ -187,11 +192,19 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
         s->losses[at + i] = v.loss;
         e->pull = v.gradient;
     }
-    product(count, s->negatives, (strided){scores, s->score_row, 1}, c->negative_rows,
+    /* Under the hinge many rows of G are zeros, and the others close up to skip them. */
+    int64_t places[MOST_HEIGHT], busy = 0;
+    float *pulling = o->loss == SF_HINGE ? w->pulling : scores;
+    for (int64_t i = 0; i < count; i++) {
+        places[i] = busy;
+        if (pulling != scores) scale(pulling + busy * s->score_row, scores + i * s->score_row, 1, s->padded);
+        busy += pulling == scores || examples[i].pull != 0 || o->regularization != 0;
+    }
+    product(busy, s->negatives, (strided){pulling, s->score_row, 1}, c->negative_rows,
             w->query_gradients, row);
     for (int64_t i = 0; i < count; i++)
         backpropagate(s, example_sides(s, at + i), examples[i], w->queries + i * row,
-                      w->query_gradients + i * row, w->scratch);
+                      w->query_gradients + places[i] * row, w->scratch);
 }
 
 static void push_negatives(const step *s, chunk *c, int64_t first, int64_t height) {
@@ -284,6 +297,7 @@ static void equip(const step *s, worker *w, bool with_chunk) {
     int64_t n = s->t->space.stride, size = s->t->objective.chunk;
     w->queries = floats(s, MOST_HEIGHT, n + SF_ALIGN);
     w->query_gradients = floats(s, MOST_HEIGHT, n + SF_ALIGN);
+    w->pulling = floats(s, s->t->objective.loss == SF_HINGE ? MOST_HEIGHT : 0, s->score_row);
     w->scratch = floats(s, 2, n);
     if (!with_chunk) return;
     w->own = (chunk){.keys = sf_allocate(s->pool, s->padded, sizeof(int32_t)),
