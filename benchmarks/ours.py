@@ -2,11 +2,16 @@
 
 import json
 import sys
+import time
 from typing import Any
 
+import numpy as np
 from common import THREADS, Figures, timed
 
 import starflow
+from starflow.registry import Registry
+from starflow.runner import Run, execute
+from starflow.workflow import Workflow
 
 JOBS: dict[str, tuple[str, dict[str, Any], str]] = {  # the adapter, its options, and the metric
     "fb15k-237": ("triples", {}, "mrr"),
@@ -28,7 +33,14 @@ def figures(job: str, train: dict[str, Any]) -> Figures:
     if job != "words":
         reading |= {"test": "test.txt"} | ({"valid": "valid.txt"} if linked else {})
         last = {"evaluate": {"metrics": [metric], "unseen": "miss" if linked else "skip"}}
-    run = starflow.run({"steps": [{adapter: reading}, {"train": train}, last]}, threads=THREADS)
+    run = Run(
+        Workflow({"steps": [{adapter: reading}, {"train": train}, last]}, Registry()), THREADS
+    )
+    ends: dict[str, float] = {}  # of each epoch's last round
+    run.progress = lambda doing, done, detail: ends.update(
+        {detail.partition("/")[0]: time.perf_counter()} if doing == "train" and detail else {}
+    )
+    execute(run, None)
     ((result,),) = (results.values() for results in run.metrics["tasks"].values())
     if not linked:
         again = timed(
@@ -39,7 +51,7 @@ def figures(job: str, train: dict[str, Any]) -> Figures:
     return {
         "quality": result[metric],
         "seconds": seconds["train"],
-        "epoch": seconds["train"] / run.metrics["training"]["epochs"],
+        "epoch": min(np.diff(list(ends.values()))),
         "ranking": seconds["evaluate"],
     }
 

@@ -142,7 +142,7 @@ def _run(
     show_metrics(done.metrics)
     for name, table in done.tables.items():
         more = f" (the first {_SHOWN} of {len(table):,} rows)" if len(table) > _SHOWN else ""
-        show_table(table[:_SHOWN], "table", f"\n{name}{more}")
+        show_table(table[:_SHOWN], "table", name + more, done.model.vocabulary.prefixes)
     seconds = sum(done.metrics["seconds"].values())
     click.echo(f"wrote {plain(str(folder.path))} in {seconds:.1f} s", err=True)
 
@@ -212,6 +212,10 @@ def evaluate(
     done.data[asked.name] = held.as_test()
     done.model = loaded
     done.perform(workflow.steps[-1])
+    if not len(done.evaluations[asked.name].ranks):
+        raise StarflowError(
+            f"nothing in {file} can be measured: the model has learned it, or lacks its names"
+        )
     if form == "json":
         click.echo(json.dumps({"tasks": done.metrics["tasks"]}, indent=2))
     else:

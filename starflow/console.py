@@ -1,14 +1,17 @@
 """What people read in a terminal: results on standard output, progress on standard error."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+CONTROL = "[\\x00-\\x1f\\x7f-\\x9f\u2028\u2029]"
+
 
 def plain(text: str) -> str:
-    """Without the control characters that steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """With escapes for the control characters, which break a line or steer a terminal."""
+    return re.sub(CONTROL, lambda found: repr(found[0])[1:-1], text)
 
 
 @contextmanager
@@ -47,7 +50,7 @@ def cell(value: Any) -> str:
         return "\n".join(map(cell, value))
     if isinstance(value, int):
         return f"{value:,}"
-    return "" if value is None else plain(str(value)).replace("\n", "\\n")
+    return "" if value is None else plain(str(value))
 
 
 def show(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> None:
@@ -68,7 +71,7 @@ def show(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> None:
     with console.capture() as capture:
         console.print(table)
     lines = [line.rstrip() for line in capture.get().splitlines()]
-    print("\n".join([plain(title), *lines] if title else lines))
+    print("\n".join(lines if title is None else ["", *filter(None, [plain(title)]), *lines]))
 
 
 def show_metrics(metrics: Mapping[str, Any]) -> None:
@@ -82,7 +85,7 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
             for key in (key for key in result if key.startswith("by_")):
                 rows += [{"task": "", "split": group} | row for group, row in result[key].items()]
     for i, rows in enumerate(tables.values()):
-        show(rows, " " if i else None)
+        show(rows, "" if i else None)
 
 
 def show_table(

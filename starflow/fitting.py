@@ -97,7 +97,10 @@ class Fitting:
         run, corpus = self.run, self.corpus
         if not validation:
             split = run.registry.step("split").model_validate({"valid": _CARVED, "test": 0})
-            trained = {name: _training_only(data) for name, data in run.data.items()}
+            trained = {
+                n: d.training_only() if isinstance(d, Triples | Records) else d
+                for n, d in run.data.items()
+            }
             try:
                 corpus = Corpus(split.apply(trained, run.seed))  # type: ignore[attr-defined]
                 validation = Validation(corpus, plan, run.threads)
@@ -127,12 +130,6 @@ class Fitting:
             if isinstance(step, Adapter) and step.key in model.tasks
         }
         return model
-
-
-def _training_only(data: Data) -> Data:
-    if isinstance(data, Triples | Records):
-        return data.with_splits({"train": data.splits["train"]})  # type: ignore[dict-item]
-    return data
 
 
 def merged(data: Mapping[str, Data]) -> dict[str, Data]:

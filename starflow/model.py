@@ -199,6 +199,8 @@ class Model:
         """
         query = {"head": head, "relation": relation, "tail": tail, "text": text, "user": user}
         columns = {role: [value] for role, value in query.items() if value is not None}
+        if any(isinstance(value, list | np.ndarray) for value in query.values()):
+            raise StarflowError("predict answers one query; give lists to predict_many")
         if items is not None:
             columns["items"] = [predicting.column(items).to_pylist()]
         request = predicting.Request(self, k, keep_known, threshold, task, documents)

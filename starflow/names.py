@@ -35,7 +35,13 @@ def _from_array(values: Any) -> Any:
 
 
 def _spell(value: object) -> str | None:
-    return None if value is None or value != value else str(value)
+    return None if value is None or value != value else spelt(value)
+
+
+def spelt(value: object) -> str:
+    """A value as a name. An id that became a float on its way through an array is the same id."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if whole else value)  # type: ignore[call-overload]
 
 
 def whole(column: Names) -> Names:

@@ -8,26 +8,21 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from starflow.console import CONTROL, plain
 from starflow.errors import unknown
 from starflow.names import TEXT, Names, buffers, rewrite, to_numpy
 from starflow.tokenizer import NUMBER
 
 FORMATS = ("tsv", "csv", "jsonl", "parquet")
 _BATCH = 2**16
-_CONTROL = r"[\x00-\x1f\x7f-\x9f\x{2028}\x{2029}]"
 
 
 def _where(texts: Names, pattern: str) -> Any:
     return pc.match_substring_regex(texts, pattern).fill_null(False)
 
 
-def _spell_out(text: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def printable(texts: Names) -> Names:
-    """Control characters, which would break a row or steer a terminal, become escapes."""
-    return rewrite(texts, to_numpy(_where(texts, _CONTROL)), _spell_out)
+    return rewrite(texts, to_numpy(_where(texts, CONTROL)), plain)
 
 
 def joined(columns: list[Any], separator: str) -> Names:

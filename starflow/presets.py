@@ -74,22 +74,31 @@ def _relations(shape: Shape) -> Recipe:
     return {"weight": shape.pick(0, 0.25, 0.25), "negatives": shape.pick(32, 64, 256)}
 
 
-def _pairs(shape: Shape) -> Recipe:
+def _sparse(shape: Shape) -> Recipe:
+    """What suits any links without relations. Large batches average out their noise."""
     return {
-        "dim": shape.dim(64, 256, 512),
-        "epochs": shape.epochs(2.5, 6, 10),
+        "epochs": shape.epochs(3, 6, 10),
         "negatives": shape.pick(128, 256, 1024),
         "batch": shape.batch(16),
         "chunk": 256,
         "frequency_power": 0.6,
-        "learning_rate": 0.1,
+    }
+
+
+def _pairs(shape: Shape) -> Recipe:
+    return _sparse(shape) | {
+        "dim": shape.dim(96, 384, 512),
+        "init_scale": 0.04,
+        "initial_sum": shape.pick(0.3, 1, 1),
+        "learning_rate": shape.pick(0.25, 0.15, 0.15),
         "regularizer": "l2",
-        "regularization": 0.09,
+        "regularization": shape.pick(0.07, 0.08, 0.08),
     }
 
 
 def _baskets(shape: Shape) -> Recipe:
-    return _pairs(shape) | {"similarity": "cosine", "temperature": 0.1, "regularization": 0}
+    own = {"dim": shape.dim(64, 256, 512), "learning_rate": 0.1}
+    return _sparse(shape) | own | {"similarity": "cosine", "temperature": 0.1}
 
 
 def _edges(shape: Shape) -> Recipe:

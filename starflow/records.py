@@ -1,6 +1,5 @@
 """Records of bags: labelled text, documents and baskets. And the bags that describe names."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -12,6 +11,7 @@ from starflow.errors import StarflowError
 from starflow.lists import Array, Lists
 from starflow.names import Names, as_names, encode
 from starflow.options import Pairing
+from starflow.splits import SplitData
 from starflow.tokenizer import Tokenizer
 from starflow.triples import Triples
 
@@ -82,7 +82,7 @@ class RecordSet:
         return replace(self.members, lists=self.groups.expand(self.members.lists)).fingerprints()
 
 
-class Records:
+class Records(SplitData[RecordSet]):
     """Records, with any given splits, and the pairing that draws examples from them.
 
     A split is a RecordSet, or an iterable of (input, members) as `RecordSet.of` takes it.
@@ -129,15 +129,6 @@ class Records:
     def documents(self) -> bool:
         """Whether the members are bags, not names."""
         return next(iter(self.splits.values())).groups is not None
-
-    def with_splits(self, splits: dict[str, RecordSet]) -> Self:
-        changed = copy.copy(self)
-        changed.splits = splits
-        return changed
-
-    def as_test(self) -> Self:
-        """Data that came in one piece, as held-out data."""
-        return self if len(self.splits) > 1 else self.with_splits({"test": self.splits["train"]})
 
     def merged(self) -> Self:
         """All the splits as one training split."""

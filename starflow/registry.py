@@ -28,7 +28,10 @@ def _installed() -> list[EntryPoint]:
     return sorted(entry_points(group="starflow"), key=lambda e: (e.name != "builtin", e.name))
 
 
-def _import_file(path: Path) -> object:
+def _module_of(plugin: object) -> object:
+    if not isinstance(plugin, str | Path):
+        return plugin
+    path = Path(plugin)
     spec = spec_from_file_location(f"starflow_plugin_{path.stem}", path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")
@@ -47,18 +50,13 @@ class Registry:
         self.evaluators: dict[str, type[Evaluator]] = {}
         self.loaders: list[Loader] = []
         self.origins: dict[type[Step] | type[Evaluator], str] = {}
-        self.problems: list[str] = []
         installed = [(entry.name, entry.load) for entry in _installed()]
         for origin, load in [("starflow", lambda: steps), *installed]:
             if problem := self._add(origin, load):
-                self.problems.append(problem)
                 log.warning(problem)
         for plugin in plugins:
-            if isinstance(plugin, str | Path):
-                problem = self._add(str(plugin), partial(_import_file, Path(plugin)))
-            else:
-                problem = self._add(getattr(plugin, "__name__", "given"), partial(_same, plugin))
-            if problem:
+            origin = getattr(plugin, "__name__", str(plugin))
+            if problem := self._add(origin, partial(_module_of, plugin)):
                 raise StarflowError(problem)
 
     def _add(self, origin: str, load: Callable[[], object]) -> str | None:
@@ -72,6 +70,8 @@ class Registry:
             kinds |= self._named(hook.starflow_steps(), Step, self.steps | kinds)
             evaluators = self._named(hook.starflow_evaluators(), Evaluator, self.evaluators)
             loaders = [loader for each in hook.starflow_loaders() for loader in each]
+            if not (kinds or evaluators or loaders):
+                raise ValueError("it announces nothing; mark a hook with @starflow.hookimpl")
         except Exception as error:  # a plugin's code may raise anything
             return f"cannot use the plugin {origin}: {type(error).__name__}: {error}"
         self.steps |= kinds
@@ -109,7 +109,3 @@ class Registry:
         except ValidationError as error:
             form = f"{name}@k, with k of 1 or more" if "k" in kind.model_fields else name
             raise StarflowError(f"the metric {metric!r} is written {form}") from error
-
-
-def _same(plugin: object) -> object:
-    return plugin

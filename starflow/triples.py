@@ -1,6 +1,5 @@
 """Links between named things: the facts of a knowledge graph, ratings, or a network's edges."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from starflow.errors import StarflowError, did_you_mean
 from starflow.lists import Array, combine, run_starts
 from starflow.names import TEXT, Names, as_names, encode, find, to_numpy
+from starflow.splits import SplitData
 
 ROLES = ("head", "relation", "tail")
 
@@ -64,7 +64,7 @@ class Walks(NamedTuple):
     window: int = 5
 
 
-class Triples:
+class Triples(SplitData[Facts]):
     """Facts (head, relation, tail), by name, with any given splits.
 
     A split is an iterable of tuples or of Arrow batches, or an Arrow table. Tuples are (head,
@@ -152,15 +152,6 @@ class Triples:
         if facts.weight is not None:
             facts = replace(facts, weight=np.bincount(group, facts.weight)[group].astype("f4"))
         return facts.take(np.sort(first))
-
-    def with_splits(self, splits: dict[str, Facts]) -> Self:
-        changed = copy.copy(self)
-        changed.splits = splits
-        return changed
-
-    def as_test(self) -> Self:
-        """Data that came in one piece, as held-out data."""
-        return self if len(self.splits) > 1 else self.with_splits({"test": self.splits["train"]})
 
     def merged(self) -> Self:
         """All the splits as one training split."""

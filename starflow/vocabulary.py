@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from starflow import core
 from starflow.bags import Bags
+from starflow.console import shortened
 from starflow.errors import StarflowError, UnknownNameError, did_you_mean, unknown
 from starflow.lists import Array, Lists
-from starflow.names import TEXT, Names, as_names, composed, find, rewrite, to_numpy
+from starflow.names import TEXT, Names, as_names, composed, find, rewrite, spelt, to_numpy
 from starflow.tokenizer import Tokenizer
 
 REVERSE = "~reverse"  # each relation's twin, in the relations' order
@@ -75,9 +76,9 @@ class Vocabulary:
 
     def row(self, namespace: str, name: object) -> int:
         """One name's row. An unknown name is an error that offers the nearest ones."""
-        row = self._scan(namespace, str(name))
+        row = self._scan(namespace, spelt(name))
         if row < 0:
-            raise self.unknown(namespace, str(name))
+            raise self.unknown(namespace, spelt(name))
         return row
 
     def require(self, namespace: str, names: Names) -> Array:
@@ -89,15 +90,13 @@ class Vocabulary:
     def unknown(self, namespace: str, name: str) -> StarflowError:
         names = self.names[namespace] if namespace in self.names else as_names([])
         typed, name = name, self.spelling(name)
-        if len(names) > 2000:  # difflib is slow: give it those that share most pieces of the name
-            lowered, tail = pc.utf8_lower(names), name.lower()[-24:]
-            pieces = {tail[i : i + 3] for i in range(0, max(len(tail) - 2, 1), 1 + len(tail) // 12)}
-            shared = np.sum([to_numpy(pc.match_substring(lowered, p)) for p in pieces], axis=0)
-            distance = np.abs(to_numpy(pc.utf8_length(names)) - len(name)) - 4 * shared
-            names = names.take(np.argpartition(distance, 500)[:500])
-        error = UnknownNameError(
-            f"unknown {namespace} {name!r}{did_you_mean(name, names.to_pylist())}"
-        )
+        ends = [pc.ends_with(names, mark + name) for mark in "/#:"]
+        if len(whole := names.filter(np.any([to_numpy(end) for end in ends], axis=0))):
+            iris = [shortened(iri, self.prefixes) for iri in whole[:3].to_pylist()]
+            hint = f"; did you mean {' or '.join(iris)}?"
+        else:
+            hint = did_you_mean(name, _nearest(name, names))
+        error = UnknownNameError(f"unknown {namespace} {name!r}{hint}")
         error.name = typed
         return error
 
@@ -132,3 +131,13 @@ def ngrams_of(namespace: str, bags: Bags, tokenizer: Tokenizer) -> tuple[str, Li
     if tokenizer.ngrams == 1:
         return None
     return ngram_namespace(namespace, tokenizer), tokenizer.ngram_buckets(bags)
+
+
+def _nearest(name: str, names: Names) -> list[str]:
+    if len(names) > 2000:  # difflib is slow: give it those that share most pieces of the name
+        lowered, tail = pc.utf8_lower(names), name.lower()[-24:]
+        pieces = {tail[i : i + 3] for i in range(0, max(len(tail) - 2, 1), 1 + len(tail) // 12)}
+        shared = np.sum([to_numpy(pc.match_substring(lowered, p)) for p in pieces], axis=0)
+        distance = np.abs(to_numpy(pc.utf8_length(names)) - len(name)) - 4 * shared
+        names = names.take(np.argpartition(distance, 500)[:500])
+    return names.to_pylist()

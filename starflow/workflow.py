@@ -100,7 +100,14 @@ class Workflow:
         path, equals, text = setting.partition("=")
         step, *keys = path.strip().split(".")
         if not equals or not (keys or step in ("name", "seed")):
-            raise StarflowError(f"{place}: write STEP.OPTION=VALUE, such as train.dim=128")
+            kinds = self.registry.steps
+            owners = [
+                own.get("id") or n
+                for n, own in entries
+                if n in kinds and step in kinds[n].model_fields
+            ]
+            example = f"{owners[0]}.{setting}" if owners and equals else "train.dim=128"
+            raise StarflowError(f"{place}: write STEP.OPTION=VALUE, such as {example}")
         address: Address = ()
         target = top
         if keys:

@@ -151,7 +151,7 @@ def embed(
     "--format",
     "form",
     type=click.Choice(["word2vec", "tsv", "npz", "parquet", "projector"]),
-    help="By default as FILE ends, or else word2vec.",
+    help="By default as FILE ends; .txt is word2vec.",
 )
 @click.option("--namespace", help="By default the first task's entities, items or words.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE.")

@@ -11,10 +11,16 @@ import pyarrow.compute as pc
 from starflow import Model, Output, Run, StarflowError, Step
 from starflow.lists import Array
 from starflow.names import TEXT, Names, buffers, to_numpy
-from starflow.output import joined, printable, write_table
+from starflow.output import format_of, joined, printable, write_table
 
 Format = Literal["word2vec", "tsv", "npz", "parquet", "projector"]
-_ENDINGS: dict[str, Format] = {".tsv": "tsv", ".npz": "npz", ".parquet": "parquet"}
+_ENDINGS: dict[str, Format] = {
+    "txt": "word2vec",
+    "vec": "word2vec",
+    "tsv": "tsv",
+    "npz": "npz",
+    "parquet": "parquet",
+}
 _NUMBERS = 2**20  # written at a time
 
 
@@ -55,13 +61,17 @@ def _spelt(names: Names, form: Format) -> Names:
     return spelt
 
 
+def _format_of(path: Path) -> Format:
+    return _ENDINGS[format_of(path.name, tuple(_ENDINGS))]
+
+
 def names_file(path: Path) -> Path:
     return path.with_name(f"{path.stem}.names.tsv")
 
 
 def write(model: Model, path: Path, form: Format | None, namespace: str | None) -> None:
     """For `projector`, this writes the vectors; `write_names` writes its second file."""
-    form = form or _ENDINGS.get(path.suffix.lower(), "word2vec")
+    form = form or _format_of(path)
     vectors = model.vectors(namespace=namespace)
     names = model.vocabulary.names[namespace or model.namespace]
     if form == "parquet":
@@ -90,7 +100,7 @@ class Export(Step):
     needs = ("model",)
 
     format: Format | None = None
-    """By default as the path ends, or else word2vec. `projector` also writes STEM.names.tsv."""
+    """By default as the path ends; .txt is word2vec. `projector` also writes STEM.names.tsv."""
     path: Output | None = None
     """By default vectors.txt, .tsv, .npz or .parquet."""
     namespace: str | None = None
@@ -101,6 +111,9 @@ class Export(Step):
         endings = {"word2vec": "txt", "projector": "tsv", None: "txt"}
         path = self.path or f"vectors.{endings.get(self.format, self.format)}"
         return [path, str(names_file(Path(path)))] if self.format == "projector" else [path]
+
+    def check(self, before: object, registry: object) -> None:
+        self.format = self.format or _format_of(Path(self.outputs[0]))
 
     def run(self, run: Run) -> None:
         with run.output(self.outputs[0]) as path:

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from starflow import Features, Labels, Records, SplitAdapter, StarflowError, Triples
-from starflow.names import TEXT, as_names, composed
+from starflow.names import TEXT, as_names, composed, spelt
 from starflow.options import Count, NonNegative, Words
 from starflow.records import Data
 from starflow.tokenizer import NUMBER
@@ -101,7 +101,7 @@ def _read_file(path: Path, encoding: str, directed: bool) -> Any:
 
 def node_names(graph: Any) -> dict[Any, str]:
     """A node's name is its text. Two nodes may not share one."""
-    names = {node: composed(str(node)) for node in graph}
+    names = {node: composed(spelt(node)) for node in graph}
     if len(set(names.values())) < len(names):
         name = Counter(names.values()).most_common(1)[0][0]
         clash = " and ".join(repr(node) for node in names if names[node] == name)
@@ -177,7 +177,20 @@ class GraphAdapter(TableOptions, SplitAdapter):
     def _graph(self, source: Any) -> Any:
         """None for a plain table of edges."""
         if not isinstance(source, Path):
-            return source if hasattr(source, "is_multigraph") else None
+            if hasattr(source, "is_multigraph"):
+                return source
+            viewed = type(source).__module__.startswith("networkx")  # such as graph.edges
+            if viewed or (
+                isinstance(source, list)
+                and source
+                and isinstance(source[0], tuple)
+                and isinstance(source[0][-1], dict)
+            ):
+                import networkx as nx
+
+                directed = self.directed or type(source).__name__.startswith(("Out", "In"))
+                return (nx.MultiDiGraph if directed else nx.MultiGraph)(list(source))
+            return None
         if ending(source) not in (*GRAPH_ENDINGS, ".jsonl", ".ndjson", ".parquet"):
             first = next(read_lines(source, self.encoding), Lines.of([])).texts[:20].to_pylist()
             if any(re.search(r"\s\{('.*)?\}\s*$", text) for text in first):
@@ -207,7 +220,7 @@ class GraphAdapter(TableOptions, SplitAdapter):
         return pa.table(columns)
 
     def _nodes(self, graphs: list[Any], linked: set[str]) -> dict[str, Data]:
-        nodes = {composed(str(n)): own for graph in graphs for n, own in graph.nodes(data=True)}
+        nodes = {composed(spelt(n)): own for graph in graphs for n, own in graph.nodes(data=True)}
         for key in [*self.features, *filter(None, [self.label])]:
             if not any(key in own for own in nodes.values()):
                 there = ", ".join(sorted(set(map(str, chain(*nodes.values()))))) or "none"

@@ -1,6 +1,5 @@
 """The `predict` step: one query, a table of them, or every user."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +22,6 @@ from starflow_plugins.reading import (
     read_lines,
     read_tables,
 )
-from starflow_plugins.reading.layout import Row
-
-
-def _unnamed(shape: Shape, rows: Sequence[Row]) -> list[str]:
-    return list(shape.aliases)
 
 
 def _shape(model: Model, task: str | None) -> Shape | None:
@@ -37,7 +31,7 @@ def _shape(model: Model, task: str | None) -> Shape | None:
         return None
     if first.spec.relations:
         aliases = {role: triples.SHAPE.aliases[role] for role in ("head", "relation", "tail")}
-        return Shape(aliases, (), guess=_unnamed)
+        return Shape(aliases, ())
     if first.spec.reverse:
         return Shape({"head": f"node {triples.HEADS}"}, ("head",))
     return Shape({"user": ratings.SHAPE.aliases["user"]}, ("user",))

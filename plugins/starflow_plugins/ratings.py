@@ -13,7 +13,7 @@ from starflow.lists import Array
 from starflow.names import encode, to_numpy
 from starflow.tokenizer import NUMBER
 from starflow_plugins.reading import Shape, Table, TableOptions, read_tables
-from starflow_plugins.reading.layout import Row
+from starflow_plugins.reading.layout import Row, plain
 
 _DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _EITHER_WAY = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y")
@@ -31,7 +31,7 @@ SHAPE = Shape(
     {
         "user": "customer client member reviewer visitor person account session uid u",
         "item": "movie film product artist track song book article game business isbn asin sku i",
-        "rating": "score star overall grade value liked like bookrating",
+        "rating": "rate score star overall grade value liked like bookrating",
         "count": "weight play playcount quantity view click listen listencount",
         "time": "timestamp date datetime ts unixreviewtime createdat ratedat",
     },
@@ -58,8 +58,8 @@ class RatingsAdapter(TableOptions, SplitAdapter):
     name = "ratings"
 
     threshold: float | None = None
-    """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, or any count.
-    Other rated items are never recommended, but are not learned."""
+    """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, 70 of 100,
+    or any count. Other rated items are neither learned nor recommended."""
     users: Literal["id", "items"] = "id"
     """A user has a vector of their own, or is the bag of their items."""
     time_format: str | None = None
@@ -99,6 +99,16 @@ class RatingsAdapter(TableOptions, SplitAdapter):
             if not liked.all():
                 columns["weight"] = liked.astype(np.float32)
                 self.reading.note(f"{(~liked).sum():,} rows are below that: known, not learned")
+        elif self.columns is None and (
+            numeric := [
+                n for n, numbers in parts[0].unused.items() if numbers and plain(n)[-2:] != "id"
+            ]
+        ):
+            raise StarflowError(
+                f"{parts[0].lines.source}: cannot tell if {' or '.join(numeric)} is a rating. Set "
+                f"`columns: {{rating: {numeric[0]}}}`; or name the user and item in `columns`, and "
+                "every row counts as liked"
+            )
         if "time" in roles and (times := self._times(parts)) is not None:
             columns["time"] = times
         return pa.table(columns)
@@ -135,6 +145,8 @@ def _threshold(values: Array, role: str) -> float:
     if not len(positive):
         return 1.0
     lowest = positive.min()
+    if role == "rating" and 10 < top <= 100 and np.median(values) > top / 3:
+        return float(min(70, top))
     counted = role == "count" or top > 10 or top <= 1 or values.min() < 0
     if counted or (positive == lowest).mean() > 0.5:
         return float(min(lowest, 1))

@@ -49,6 +49,8 @@ def _guess(shape: Shape, rows: Sequence[Row]) -> list[str]:
     ]
     counters = [len(set(col)) == len(col) > 2 and all(map(str.isdecimal, col)) for col in columns]
     roles = ["_" if counter and len(columns) > 2 else "text" for counter in counters]
+    if "label" not in shape.required and any(many for many, _, _ in wordy):
+        return ["text" if many else "_" for many, _, _ in wordy]
     if "label" in shape.required and len(columns) > 1:
         prose = all(many for many, _, _ in wordy)  # then the last is the document to find
         roles[-1 if prose else min(range(len(columns)), key=wordy.__getitem__)] = "label"
@@ -61,7 +63,9 @@ SHAPE = Shape(
     prose=("text", "label"),
     guess=_guess,
 )
-UNLABELLED = Shape({"text": TEXTS}, ("text",), prose=("text",), guess=_guess)
+UNLABELLED = Shape(
+    {"text": TEXTS, "label": LABELS}, ("text",), prose=("text", "label"), guess=_guess
+)
 
 
 def _sizes(lists: Any) -> Array:

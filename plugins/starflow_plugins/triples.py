@@ -229,25 +229,13 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
     def _suspect_header(self, data: Triples) -> None:
         """Unfamiliar column names cannot be told from a fact, but they do stand apart."""
         facts = data.splits["train"]
-        if (
-            self.header is None
-            and not self._literals
-            and len(facts) > 10
-            and facts.relation is not None
-        ):
-            ends = [
-                (column[1:] == end).any()
-                for column in (facts.head, facts.tail)
-                for end in (facts.head[0], facts.tail[0])
-            ]
-            if not (facts.relation[1:] == facts.relation[0]).any() and not any(ends):
-                first = tuple(
-                    data.with_splits({"train": facts.take(np.arange(1))})
-                    .table()
-                    .to_pylist()[0]
-                    .values()
-                )
-                self.reading.note(
-                    f"no other fact shares a name with {first}; "
-                    "if it is a header, set `header: true`"
-                )
+        if self.header is not None or self._literals or len(facts) < 4 or facts.relation is None:
+            return
+        ends = [facts.head[0], facts.tail[0]]
+        shared = [np.isin(facts.head[1:], ends), np.isin(facts.tail[1:], ends)]
+        if not np.any([*shared, facts.relation[1:] == facts.relation[0]]):
+            (first,) = data.with_splits({"train": facts.take(np.arange(1))}).table().to_pylist()
+            self.reading.note(
+                f"no other fact shares a name with {tuple(first.values())}; "
+                "if it is a header, set `header: true`"
+            )

@@ -125,3 +125,10 @@ def test_real_graph_files(shared, read):
     }
     assert sizes["LesMiserables.gexf"] == sizes["lesmiserables.gml"] == 254
     assert (sizes["polblogs.gml.gz"], len(sizes)) == (19025, 5)
+
+
+def test_a_graphs_edges_stand_for_it(read):
+    graph = nx.karate_club_graph()
+    for source in (graph.edges(data=True), list(graph.edges(data=True))):
+        assert edges(read("graph", source)) == edges(read("graph", graph))
+    assert read("graph", graph.edges).used == {"train": 78}

@@ -21,6 +21,8 @@ def liked(found):
         "u1;i1;4,5\nu1;i2;3,0\nu2;i3;5,0\n",
         "Ratings\nRATING;Movie Name;MovieID;User\n4,5;x;i1;u1\n3;y;i2;u1\n5;z;i3;u2\n",
         "u1\ti1\t9\nu1\ti2\t6\nu2\ti3\t10\n",
+        "u1,i1,90\nu1,i2,40\nu2,i3,100\n",
+        "user,item,liked\nu1,i1,TRUE\nu1,i2,FALSE\nu2,i3,TRUE\n",
         "u1 i1 1\nu1 i2 0\nu2 i3 1\n",
         "userID\tartistID\tweight\nu1\ti1\t3\nu2\ti3\t1\n",
         "u1,i1\nu2,i3\n",
@@ -118,3 +120,21 @@ def test_tasks_share_one_space():
     )
     assert done.metrics["tasks"].keys() == {"ratings", "graph"}
     assert {p.name[:2] for p in done.model.predict(user="loner", k=5)} == {"i1"}
+
+
+def test_an_unfamiliar_column_of_numbers_is_not_passed_over(read, write):
+    write("r.csv", "user_id,product_id,how_good\nu1,i1,5\nu1,i2,1\n")
+    with pytest.raises(StarflowError, match="cannot tell if how_good is a rating"):
+        read("ratings", "r.csv")
+    assert liked(read("ratings", "r.csv", columns={"rating": "how_good"})) == ["i1"]
+    found = read("ratings", "r.csv", columns=["user_id", "product_id"])
+    assert liked(found) == ["i1", "i2"]
+    assert "columns that are not used: how_good" in found.notes
+
+
+def test_ids_that_became_floats_are_the_same_ids():
+    model = starflow.train("ratings", np.array([[1, 10, 4.5], [1, 11, 5], [2, 10, 4.5]]))
+    assert [p.name for p in model.predict(user=2) + model.predict(user=np.float32(2))] == [
+        "11",
+        "11",
+    ]

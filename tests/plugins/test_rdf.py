@@ -98,6 +98,7 @@ def test_prefixes_and_labels_serve_queries_and_blank_nodes_never_answer(command,
     ).out
     assert re.search(r"ex:v1.3 +first again", out)
     assert "_:" not in out
+    assert "did you mean ex:v1.2?" in command("neighbors", "runs/g", "v1.2", status=2).err
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_the_summary_accounts_for_every_line(read, write):
         ("a\tb\tc\td\n" * 3, r"4 columns without a header; set `columns`"),
         (CLEAN + "head\trelation\ttail\n" + CLEAN, r"line 4: this looks like a header"),
         (CLEAN.encode() + b"caf\xe9\tis\tdrink\n", r"line 4: not utf-8 text; set `encoding`"),
-        (CLEAN.encode("utf-16"), r"line 1: not utf-8 text; set `encoding`"),
+        (CLEAN.encode("utf-16"), r"line 1: not utf-8 text.*; set `encoding`"),
         ("head,relation,tail,weight\na,r,b,-1\n", r"line 2: the weight '-1' is below 0"),
         ('head,relation,tail,weight\na,r,b,"1,234"\n', r"line 2: .* thousands or decimals"),
         ("\n\n", "there is no fact"),

@@ -206,3 +206,16 @@ def test_word_vectors_alone_or_beside_labels(write):
             "skipped": 1,
         }
         assert all(near.name.startswith("t2") for near in done.model.neighbors("t2w0", k=5))
+
+
+@pytest.mark.parametrize("header", ["id,review,sentiment", "when,review,who", ""])
+def test_a_table_of_queries_gives_only_its_text(command, write, header):
+    starflow.train("text", ROWS).save("m.safetensors")
+    write("q.csv", f"{header}\nx1,a ripe pear,y\nx2,a green leek,z\n")
+    out = command(
+        "predict", "m.safetensors", "--queries", "q.csv", "-k", 1, "--format", "jsonl"
+    ).out
+    assert [json.loads(line)["text"] for line in out.splitlines()] == [
+        "a ripe pear",
+        "a green leek",
+    ]

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -146,3 +147,10 @@ def test_help_imports_no_heavy_library():
 @pytest.mark.parametrize("name", cli.commands.list_commands(None))
 def test_each_commands_help_has_an_example(command, name):
     assert f"  starflow {name}" in command(name, "--help").out
+
+
+def test_the_installed_program_predicts_in_any_locale(folder):
+    program = [Path(sys.executable).with_name("starflow"), "predict", folder, "--head", "person5"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    found = subprocess.run([*program, "--relation", "knows"], capture_output=True, env=environment)
+    assert (found.returncode, len(found.stdout.splitlines())) == (0, 12)

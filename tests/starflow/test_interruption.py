@@ -146,7 +146,7 @@ def test_a_folder_is_refused_before_any_work(flow, monkeypatch):
     with pytest.raises(StarflowError, match="is also an input"):
         starflow.run(flow, out=".", overwrite=True, set=["export.path=facts.tsv"])
     with pytest.raises(StarflowError, match="take the place of another file"):
-        starflow.run(flow, out="run", set=["export.path=metrics.json"])
+        starflow.run(flow, out="run", set=["export.path=metrics.json", "export.format=tsv"])
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

@@ -189,6 +189,7 @@ def test_a_plugin_file_adds_an_adapter_and_a_metric(command, write):
     ("code", "message"),
     [
         ("import nothing_so_named", "ModuleNotFoundError"),
+        (PLUGIN.replace("@starflow.hookimpl", ""), "announces nothing"),
         (PLUGIN.replace('"citations"', '"triples"'), "'triples' is taken by builtin"),
         (PLUGIN.replace("starflow_adapters", "starflow_adaptors"), "starflow_adaptors"),
     ],

@@ -4,7 +4,8 @@ steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train:
       preset: best
-      epochs: 20
-      batch: 4096
-      regularization: 0.016
+      dim: 512
+      negatives: 2048
+      epochs: 24
+      regularization: 0.012
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

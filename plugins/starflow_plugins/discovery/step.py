@@ -138,8 +138,9 @@ class Discover(Step):
     ) -> tuple[Links, Array, dict[str, Any]]:
         """The search knows only what training did, so the held-out facts found measure it."""
         known = task.model.known
-        learned = known.only_learned
-        held = known.links.take(~known.learned)
+        # Ratings below the threshold are known and not learned too, so there nothing is measured.
+        learned = known.only_learned if task.spec.reverse else known
+        held = known.links.take(~known.learned & task.spec.reverse)
         held = held.take(np.isin(held.relation, self._relations(task)))
         count = len(held.left) // (1 + task.spec.symmetric)
         fields, room = self._fields(task, learned), min(count, self.k)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -58,7 +59,7 @@ class TableOptions(Options):
 
 
 def _in_order(shape: "Shape", rows: Sequence[Row]) -> list[str]:
-    return list(shape.aliases)[: max(shape.unnamed, len(shape.required))]
+    return list(shape.required or shape.aliases)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,6 @@ class Shape:
 
     aliases: Mapping[str, str]  # for each role, in their usual order: its names in a header
     required: tuple[str, ...]
-    unnamed: int = 0  # how many roles a file without a header may give, if more than the required
     prose: tuple[str, ...] = ()  # roles that may be empty, span lines, or take several columns
     rest: str | None = None  # the role of the columns that no other role takes
     guess: Callable[["Shape", Sequence[Row]], Sequence[str]] = field(default=_in_order)
@@ -188,7 +188,12 @@ def _looks_like_header(rows: Sequence[Row], shape: Shape) -> bool:
     hits = {hit[0] for cell in first if len(cell) > 2 and (hit := shape.role_of(cell))}
     numbers = any(all(c and _NUMERIC.match(c) for c in column) for _, column in columns)
     numbers = numbers and all(len(cell.split()) <= 3 for cell in first)  # no heading is a sentence
-    return len(hits) > 1 or "relation" in hits or not first[0] or (numbers and len(below) > 2)
+    return (
+        len(hits) > 1
+        or bool(hits & {"relation", "text"})
+        or not first[0]
+        or (numbers and len(below) > 2)
+    )
 
 
 def roles_of(
@@ -242,20 +247,28 @@ def roles_of(
     return roles, used[-1] + 1
 
 
+def unused_of(header: Row | None, rows: Sequence[Row], roles: Roles) -> dict[str, bool]:
+    """The named columns that have no role, and whether each holds numbers."""
+    taken = {column for own in roles.values() for column in own}
+    cells = {
+        i: [row[i] for row in rows if row[i : i + 1] > [""]]
+        for i, name in enumerate(header or ())
+        if name and i not in taken
+    }
+    return {
+        (header or [])[i]: bool(own) and all(map(_NUMERIC.match, own)) for i, own in cells.items()
+    }
+
+
 def _find_separator(texts: Sequence[str], shape: Shape, chosen: Mapping[str, list[str]]) -> str:
     """The one that a header shows; or else one that most lines hold, tabs first and spaces last."""
     present = [s for s in _SEPARATORS if any(s in text for text in texts)]
-    for text in texts[:_TITLE_LINES]:
-        for separator in present[: 1 if shape.prose else None] if len(text) > 2000 else present:
-            row = fields(text, separator)
-            if (
-                len(row) > 1
-                and _is_header(row, shape, chosen)
-                and (separator != SPACES or len(present) == 1 or not shape.prose)
-            ):
-                return separator
+    marks = [s for s in present if s != SPACES]
+    for text, separator in product(texts[:_TITLE_LINES], marks if shape.prose else present):
+        if len(row := fields(text, separator)) > 1 and _is_header(row, shape, chosen):
+            return separator
     fits: dict[str, tuple[bool, float, int]] = {}
-    for separator in (s for s in present if s != SPACES):
+    for separator in marks:
         widths = Counter(len(fields(text, separator)) for text in texts)
         width, count = max(widths.items(), key=lambda pair: (pair[1], pair[0]))
         if 2 * (len(texts) - widths[1]) >= len(texts):
@@ -264,12 +277,9 @@ def _find_separator(texts: Sequence[str], shape: Shape, chosen: Mapping[str, lis
             fits[separator] = (width >= len(shape.required), count, width)
     best = max(fits, key=lambda s: fits[s], default=None)
     spaced = all(len(fields(text, SPACES)) >= len(shape.required) for text in texts)
-    if shape.prose or not spaced:
-        return best or next(
-            (s for s in present if s != SPACES),
-            SPACES if len(shape.required) > 1 and not shape.prose else "\t",
-        )
-    return best if best and fits[best][0] else SPACES
+    if spaced and not shape.prose and not (best and fits[best][0]):
+        return SPACES
+    return best or [*marks, "\t" if shape.prose else SPACES][0]
 
 
 @dataclass(frozen=True)
@@ -280,6 +290,7 @@ class Layout:
     header: Row | None
     roles: Roles
     width: int  # a row may not have fewer fields
+    unused: dict[str, bool]
     reach: int  # nor a filled one beyond so many
 
 
@@ -327,5 +338,12 @@ def find_layout(lines: Lines, shape: Shape, options: TableOptions) -> Layout:
     least = max(needed, _extent(header) if header and not shape.prose else 0)
     start = places[at] + 1 if at is not None else lead
     return Layout(
-        separator, list(range(lead)), start, header, roles, least, max(reach or whole, least)
+        separator,
+        list(range(lead)),
+        start,
+        header,
+        roles,
+        least,
+        unused_of(header, body, roles),
+        max(reach or whole, least),
     )

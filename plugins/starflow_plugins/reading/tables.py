@@ -34,11 +34,12 @@ class Table:
     columns: dict[str, Names]
     lines: Lines
     headings: dict[str, list[str]]  # of each role's columns; numbers from 1 without a header
+    unused: dict[str, bool]  # the named columns without a role, and whether each holds numbers
 
     @staticmethod
     def whole(tables: Sequence["Table"]) -> "Table":
         columns = {r: pa.concat_arrays([t.columns[r] for t in tables]) for r in tables[0].columns}
-        return Table(columns, Lines.whole(table.lines for table in tables), tables[0].headings)
+        return replace(tables[0], columns=columns, lines=Lines.whole(t.lines for t in tables))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -47,7 +48,7 @@ class Table:
         if not unwanted.any():
             return self
         columns = {role: column.filter(~unwanted) for role, column in self.columns.items()}
-        return Table(columns, self.lines.without(unwanted, reading, reason), self.headings)
+        return replace(self, columns=columns, lines=self.lines.without(unwanted, reading, reason))
 
     def empty(self, role: str) -> Array:
         return to_numpy(pc.binary_length(self.columns[role])) == 0
@@ -63,7 +64,8 @@ class Table:
 
         grouped = pc.match_substring_regex(texts, r"^[+-]?[1-9]\d{0,2},\d{3}$")
         refuse(to_numpy(grouped), "has a comma that may mark thousands or decimals; remove it")
-        dotted = pc.replace_substring(texts, ",", ".", max_replacements=1)
+        dotted = pc.replace_substring(pc.ascii_lower(texts), ",", ".", max_replacements=1)
+        dotted = pc.replace_substring(pc.replace_substring(dotted, "true", "1"), "false", "0")
         refuse(~to_numpy(pc.match_substring_regex(dotted, f"^{NUMBER}$")), "is not a number")
         values = to_numpy(dotted.cast(pa.float64()))
         refuse(np.abs(values) > np.finfo(np.float32).max, "is too large")
@@ -112,16 +114,15 @@ def _from_columns(
     if len(set(map(len, values))) > 1:
         raise StarflowError(f"{source}: the columns differ in length")
     try:
-        roles, _ = layout.roles_of(
-            header, [list(row) for row in zip(*sample, strict=True)], shape, options
-        )
+        rows = [list(row) for row in zip(*sample, strict=True)]
+        roles, _ = layout.roles_of(header, rows, shape, options)
     except StarflowError as error:
         raise StarflowError(f"{source}: {error}") from None
     found = _by_role(roles, lambda i: _text(values[i]))
     if isinstance(lines, str):
         count = len(values[0])
         lines = Lines(lines, pa.nulls(count, TEXT), np.arange(1, count + 1), "row")
-    return Table(found, lines, _headings(roles, header))
+    return Table(found, lines, _headings(roles, header), layout.unused_of(header, rows, roles))
 
 
 def _columns_of(source: Any) -> Mapping[Any, Any]:
@@ -233,7 +234,9 @@ def _rows(lines: Lines, plan: Layout, reading: Reading) -> Table:
     lines = lines.without(comments, reading, "comment").without(
         (filled == 0)[~comments], reading, "blank"
     )
-    table = Table(_by_role(plan.roles, lambda i: cells.take(firsts + i)), lines, headings)
+    table = Table(
+        _by_role(plan.roles, lambda i: cells.take(firsts + i)), lines, headings, plan.unused
+    )
     if plan.header:  # as where files were joined end to end
         same = [
             pc.equal(table.columns[role], LIST_SEPARATOR.join(own))
@@ -305,6 +308,8 @@ def read_tables(
         for table in _tables(source, shape, options, reading):
             if not len(table):
                 continue
+            if table.unused:
+                reading.note(f"columns that are not used: {', '.join(table.unused):.200}")
             for role in table.columns.keys() - {*shape.prose, *gaps}:
                 if (empty := table.empty(role)).any():
                     raise table.lines.error(int(empty.argmax()), f"the {role} is empty")

@@ -1,6 +1,7 @@
-"""Quality on knowledge graphs, and the figures of the triple-store steps."""
+"""Quality of the shipped workflows, and the figures of the triple-store steps."""
 
 import json
+import zlib
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,16 @@ def quality(options: Namespace, folder: str = "") -> None:
 
 def shipped(name: str, data: Path) -> starflow.Run:
     return starflow.run(yaml.safe_load((WORKFLOWS / name).read_text()), data=data)
+
+
+def reviews(options: Namespace) -> None:
+    """A tenth is 1,199 reviews, so its accuracy moves by a point with the seed."""
+    flow = yaml.safe_load((WORKFLOWS / "waimai.yaml").read_text())
+    runs = [
+        starflow.run(flow | {"seed": seed}, data=options.data / "waimai_10k") for seed in range(10)
+    ]
+    found = [run.metrics["tasks"]["text"]["test"]["hits@1"] for run in runs]
+    show("waimai_10k", {"mean": np.mean(found), "least": min(found), "most": max(found)})
 
 
 def rdf(options: Namespace) -> None:
@@ -114,6 +125,20 @@ def growth(options: Namespace) -> None:
         show(name, {"mrr": run.metrics["tasks"]["triples"]["test"]["mrr"]} | run.metrics["seconds"])
 
 
+def partitions(options: Namespace) -> None:
+    """Each worker has one thread."""
+    train = {"dim": 256, "epochs": 6, "regularization": 0.04}
+    for parts, workers in ((1, 1), (8, 1), (8, 2)):
+        own = {"train": train | {"partitions": parts, "workers": workers}}
+        steps = [{"triples": {"path": options.data / "fb15k-237"}}, own, MISS]
+        run = starflow.run({"steps": steps}, threads=2 if parts == 1 else workers)
+        figures = {
+            "mrr": run.metrics["tasks"]["triples"]["test"]["mrr"],
+            "checksum": zlib.crc32(run.model.vectors()),
+        }
+        show(f"{parts} parts, {workers} workers", figures | run.metrics["seconds"])
+
+
 def audit(options: Namespace) -> None:
     for name in ("fb15k", "fb15k-237", "wn18rr"):
         steps: list[Any] = [{"triples": {"path": options.data / name}}, "audit"]
@@ -121,7 +146,7 @@ def audit(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    jobs = [rdf, calibration, discovery, glosses, growth, audit]
+    jobs = [reviews, rdf, calibration, discovery, glosses, growth, partitions, audit]
     main(
         __doc__,
         {"defaults": quality, "records": lambda o: quality(o, "records")}
