@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,14 @@ import numpy as np
 THREADS = 2
 STARFLOW = [sys.executable, "-m", "starflow"]
 WORKFLOWS = Path(__file__).parents[1] / "workflows"
+# A process inherits its parent's peak memory, so a small one starts each command.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss}", end="")
+sys.exit(bool(status))
+"""
 Value = TypeVar("Value")
 Figures = dict[str, Any]
 
@@ -46,20 +55,13 @@ def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[Value, float]:
 
 def measured(*command: Any) -> tuple[str, float, float]:
     """A command's output, its seconds, and its peak memory in MB."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    assert process.stdout
-    out = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{out[-3000:]}")
-    return (
-        out,
-        time.perf_counter() - started,
-        usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
-    )
+    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(words[4:])} failed:\n{done.stdout[-3000:]}")
+    out, _, figures = done.stdout.rpartition("\n")
+    seconds, memory = map(float, figures.split())
+    return out, seconds, memory / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def hits_at_10(
@@ -83,8 +85,6 @@ def show(name: str, figures: Figures) -> None:
 
 def main(about: str | None, jobs: Mapping[str, Callable[..., None]], **paths: str) -> None:
     """Runs the jobs that the command line names, each in a scratch folder."""
-    import tempfile
-
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(jobs)}")
     for name, meaning in ({"data": "the folder of the data sets"} | paths).items():

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from starflow import core
-from starflow.lists import Array, combine, run_starts
+from starflow.lists import Array, run_starts
 
 NO_RELATION = -1
 
@@ -30,7 +30,10 @@ class Links(NamedTuple):
 
 
 def query_keys(left: Array, relation: Array) -> Array:
-    return left.astype(np.int64) << 32 | relation + 1
+    keys = left.astype(np.int64)
+    keys <<= 32
+    keys |= relation + 1
+    return keys
 
 
 @dataclass(frozen=True)
@@ -43,26 +46,30 @@ class Known:
 
     @classmethod
     def of(cls, learned: Links, others: Sequence[Links] = ()) -> Self:
-        links = Links.stacked([learned, *others])
-        held = np.arange(len(links.left)) >= len(learned.left)
-        columns = [links.left, links.relation + 1, links.right, held]
-        lows = [int(column.min(initial=2**31 - 1)) for column in columns[:3]] + [0]
-        columns = [
-            column - low if low else column for column, low in zip(columns, lows, strict=True)
-        ]
-        sizes = [int(column.max(initial=0)) + 1 for column in columns]
-        keys = combine(*columns)
-        if np.prod(sizes, dtype=float) < 2**62:  # sorting values is far faster than an argsort
+        links, count = Links.stacked([learned, *others]), len(learned.left)
+        low = int(links.relation.min(initial=2**31 - 1))
+        np.subtract(links.relation, low, out=links.relation)
+        widths = [int(column.max(initial=0)).bit_length() for column in links]
+        if sum(widths) < 63:  # sorting one column of packed numbers is far faster than an argsort
+            keys = np.zeros(len(links.left), np.int64)
+            for column, width in zip(links, widths, strict=True):
+                keys <<= width
+                keys |= column
+            keys <<= 1
+            keys[count:] |= 1
             keys.sort()
-            for i in reversed(range(4)):
-                keys, columns[i] = np.divmod(keys, sizes[i])
+            held = (keys & 1).astype(bool)
+            keys >>= 1
+            for column, width in reversed([*zip(links, widths, strict=True)]):
+                np.bitwise_and(keys, 2**width - 1, out=column, casting="unsafe")
+                keys >>= width
         else:
-            order = keys.argsort()
-            columns = [column[order] for column in columns]
-        queries = query_keys(columns[0] + lows[0], columns[1] + lows[1] - 1)
-        answers = (columns[2] + lows[2]).astype(np.int32)
-        first = run_starts(queries) | run_starts(answers)
-        return cls(queries[first], answers[first], columns[3][first] == 0)
+            order = np.lexsort(links[::-1])
+            links, held = links.take(order), order >= count
+        first = run_starts(links.left) | run_starts(links.relation) | run_starts(links.right)
+        if not first.all():
+            links, held = links.take(first), held[first]
+        return cls(query_keys(links.left, links.relation + low), links.right, ~held)
 
     def __len__(self) -> int:
         return len(self.answers)

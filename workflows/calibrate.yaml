@@ -3,4 +3,4 @@ name: calibrate
 steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train
-  - calibrate: {false: valid_negatives.tsv, false_test: test_negatives.tsv}
+  - calibrate: {false_valid: valid_negatives.tsv, false_test: test_negatives.tsv}

@@ -80,7 +80,7 @@ class Calibrate(TableOptions, Step):
     name = "calibrate"
     needs = ("data", "model")
 
-    false: Source | None = None
+    false_valid: Source | None = None
     """False triples to set against the validation split. By default, as many are made up."""
     false_test: Source | None = None
     """False triples to set against the test split, for measuring the fit."""
@@ -92,7 +92,7 @@ class Calibrate(TableOptions, Step):
             raise StarflowError("after `refit` nothing is held out any more; calibrate before it")
 
     def _examples(self, run: Run, task: LinkTask, data: Triples, split: str) -> tuple[Links, Array]:
-        model, sources = task.model, self.false if split == "valid" else self.false_test
+        model, sources = task.model, self.false_valid if split == "valid" else self.false_test
         true = held_facts(task, data, split)
         true = true.take(~model.known.holds(true, learned=True))
         true = true.take(sample(len(true.left), None if sources else _MOST))

@@ -27,12 +27,15 @@ class Cluster:
             yield lambda buckets, *shared: [bucket.train(*shared) for bucket in buckets]
             return
         try:
+            import dask.config
             import distributed
         except ImportError:
             raise StarflowError(
                 "`workers` and `scheduler` need the extra `dask`: pip install distributed"
             ) from None
         with ExitStack() as stack:
+            # Dask would have malloc give memory back at once, and the core reuses it at each call.
+            stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": {}}))
             place = self.scheduler or stack.enter_context(
                 distributed.LocalCluster(
                     n_workers=self.workers,

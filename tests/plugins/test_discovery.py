@@ -8,6 +8,7 @@ import starflow
 from starflow import StarflowError
 from starflow.known import Links
 from starflow.names import as_names
+from starflow_plugins.discovery import search
 from starflow_plugins.discovery.step import Discover
 
 WITHHELD = [(f"person{i}", "works_at", f"firm{i}") for i in range(5)]
@@ -49,7 +50,7 @@ def test_the_search_finds_what_scoring_every_pair_would(trained):
     relation = model.vocabulary.row("relation", "knows")
     every = Links(np.repeat(rows, 120), np.full(120**2, relation, "i4"), np.tile(rows, 120))
     every = every.take(~known.holds(every))
-    scores = task.score(every) + task.crowding(every, known.only_learned)
+    scores = task.score(every) + search.CROWDING * task.crowding(every, known.only_learned)
     assert found["score"].to_pylist() == pytest.approx(np.sort(scores)[::-1][:30], abs=1e-4)
 
 

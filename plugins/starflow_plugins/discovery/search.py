@@ -11,6 +11,9 @@ from starflow.link_task import LinkTask, partial
 from starflow.lists import Array, combine
 from starflow.specs import Side
 
+# At 1 this undoes the sharing of probability among a query's answers. More also favours the queries
+# that have many, whose missing ones are both more numerous and better predicted.
+CROWDING = 1.5
 _SPARE = 3  # times as many as were asked for pass the rough search, and are then scored exactly
 _EACH = 10  # the fewest answers that each query puts forward
 
@@ -39,7 +42,7 @@ def _rough(task: LinkTask, field: Field, whole: Field, known: Known, k: int) -> 
     """Each query meets only the candidates of the right type, which hold nearly all its weight."""
     ends = {"head": field.heads, "tail": field.tails}
     other: dict[Side, Side] = {"head": "tail", "tail": "head"}
-    found, bounds, sums = [], [], {}
+    found, one_way, sums = [], [], {}
     for side in task.spec.sides:
         given = ends[other[side]]
         among = Candidates(task.namespace(side), whole.tails if side == "tail" else whole.heads)
@@ -56,15 +59,16 @@ def _rough(task: LinkTask, field: Field, whole: Field, known: Known, k: int) -> 
             ._replace(**{"right" if side == "tail" else "left": answers})
             .take(fits)
         )
-        bounds.append((best.top_scores[query, place] - best.log_sums[query])[fits])
-    facts, _ = _best(Links.stacked(found), np.concatenate(bounds), 4 * k)
+        one_way.append((best.top_scores[query, place] - best.log_sums[query])[fits])
+    facts = Links.stacked(found)
+    facts, _ = _best(facts, np.concatenate(one_way) + CROWDING * task.crowding(facts, known), 4 * k)
     facts = facts.take(_distinct(task, facts))
     places = {
         "tail": field.heads.searchsorted(facts.left),
         "head": field.tails.searchsorted(facts.right),
     }
     sides = [task.raw_scores(facts, side) - sums[side][places[side]] for side in task.spec.sides]
-    return facts, np.mean(sides, axis=0) + task.crowding(facts, known)
+    return facts, np.mean(sides, axis=0) + CROWDING * task.crowding(facts, known)
 
 
 def likeliest(
@@ -82,7 +86,7 @@ def likeliest(
             facts, scores = _best(Links.stacked([facts, more]), np.append(scores, own), _SPARE * k)
         progress((i + 1) / len(fields))
     facts = facts.take(_distinct(task, facts))
-    return _best(facts, task.score(facts) + task.crowding(facts, known), k)
+    return _best(facts, task.score(facts) + CROWDING * task.crowding(facts, known), k)
 
 
 def most_popular(task: LinkTask, links: Links, relations: Array, known: Known, k: int) -> Links:
