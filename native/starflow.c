@@ -33,8 +33,10 @@ sf_status sf_rank(sf_machine *machine, sf_search *search) {
 void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out) {
     for (int64_t i = 0; i < count; i++) {
         uint32_t hash = 2166136261u;
-        for (int64_t at = offsets[i]; at < offsets[i + 1]; at++)
-            hash = (hash ^ (uint32_t)(int32_t)bytes[at]) * 16777619u;
+        for (int64_t at = offsets[i]; at < offsets[i + 1]; at++) {
+            uint32_t extended = (uint32_t)bytes[at];
+            hash = (hash ^ extended) * 16777619u;
+        }
         out[i] = (uint64_t)(int32_t)hash;
     }
 }
