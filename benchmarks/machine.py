@@ -178,6 +178,7 @@ def crowding(options: Namespace) -> None:
 
 
 def kills(options: Namespace) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     command, moments = list(map(str, _small_run(options))), random.Random(0)
     seconds = measured(*command, "--out", "whole")[1]
     expected, same, resumed = starflow.load("whole").space.vectors.tobytes(), 0, 0

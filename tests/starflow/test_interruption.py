@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -162,7 +163,8 @@ def test_a_real_signal(flow, number, status):
         "run",
         *(f"--set={s}" for s in settings),
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         while not Path("run/.checkpoints/train.safetensors").exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
