@@ -31,11 +31,12 @@ sanitize: CHECKS = address,undefined
 sanitize: LIBRARY = libasan.so
 sanitize-threads: CHECKS = thread
 sanitize-threads: LIBRARY = libtsan.so
+sanitize-threads: LAUNCH = setarch -R
 sanitize sanitize-threads: $(VENV)/dev
 	CC=gcc CFLAGS="-g1 -fsanitize=$(CHECKS) -fno-sanitize-recover=all" STARFLOW_OPTIMIZE=-O1 \
 		$(BIN)/python setup.py -q build --build-base build/$@ --build-lib build/$@/lib
 	PYTHONPATH=$(CURDIR)/build/$@/lib ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 \
-		setarch -R env LD_PRELOAD=$$(gcc -print-file-name=$(LIBRARY)) \
+		$(LAUNCH) env LD_PRELOAD=$$(gcc -print-file-name=$(LIBRARY)) \
 		$(BIN)/python -P -m pytest -q -s -m "not unsanitized" tests/native
 
 $(BIN)/python:

@@ -164,10 +164,10 @@ def train(
     reads, trains = registry.step(adapter).model_fields, registry.step("train").model_fields
     for option in options.keys() - reads.keys() - trains.keys():
         raise unknown("option", option, reads | trains)
-    reading = {k: v for k, v in options.items() if k in reads} | {"path": source}
+    reading = {k: v for k, v in options.items() if k in reads}
     training = {k: v for k, v in options.items() if k not in reads}
-    if source is None:
-        del reading["path"]
+    if source is not None:
+        reading["path"] = source
     workflow = Workflow(
         {"seed": seed, "steps": [{adapter: reading}, {"train": training}]}, registry
     )
