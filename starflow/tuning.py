@@ -75,4 +75,5 @@ def tune(
         best += direction
     first = plan.tasks[names[0]].regularization
     tried = {f"{first * _FACTOR**step:.2g}": scores[step] for step in sorted(scores)}
-    return _with_weight(plan, names, _FACTOR**best), tried
+    # Where more weight did not help, the larger model of the real run wants a little less still.
+    return _with_weight(plan, names, _FACTOR**best * (0.75 if best <= 0 else 1)), tried

@@ -143,7 +143,7 @@ class Discover(Step):
         held = known.links.take(~known.learned & task.spec.reverse)
         held = held.take(np.isin(held.relation, self._relations(task)))
         count = len(held.left) // (1 + task.spec.symmetric)
-        fields, room = self._fields(task, learned), min(count, self.k)
+        fields, room = self._fields(task, learned), min(count, 3 * self.k)
         facts, scores = search.likeliest(task, fields, learned, self.k + room, progress)
         while (found := known.holds(facts)).sum() > room and len(found) == self.k + room:
             room = min(count, 2 * int(found.sum()))
