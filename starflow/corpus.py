@@ -234,7 +234,7 @@ class Corpus:
         specs = {}
         for name, spec in self.specs.items():
             objective = objectives[name]
-            scoring = Scoring(**objective.model_dump(include=set(Scoring.model_fields)))
+            scoring = Scoring.part_of(objective)
             specs[name] = spec.model_copy(update={"scoring": scoring})
             if isinstance(copy := specs[name], RecordSpec):
                 copy.probabilities = objective.loss == "softmax" and not copy.documents

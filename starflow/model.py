@@ -111,6 +111,9 @@ class Model:
             return task
         raise StarflowError(f"{f'the task {name}' if name else 'this model'} cannot {need}")
 
+    def link_task(self, name: str | None) -> LinkTask:
+        return self.task(name, "predict links", lambda t: isinstance(t, LinkTask))
+
     @property
     def namespace(self) -> str:
         """The namespace that is meant when none is given: the first task's entities or words."""

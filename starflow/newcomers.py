@@ -9,7 +9,6 @@ import pyarrow as pa
 from starflow import core
 from starflow.errors import StarflowError
 from starflow.known import Known, Links
-from starflow.link_task import LinkTask
 from starflow.lists import Lists
 from starflow.names import as_names
 from starflow.options import Scoring
@@ -29,7 +28,7 @@ def extended(
 ) -> "Model":
     """A newcomer points where its words do, and where the queries that it answers do. It is as
     long as the median entity, so that it competes as an answer too."""
-    task: LinkTask = model.task(name, "predict links", lambda t: isinstance(t, LinkTask))
+    task = model.link_task(name)
     namespace, old, rows = task.namespace("tail"), model.vocabulary, list(facts)
     if rows and ({len(row) for row in rows} != {3} or not task.spec.relations):
         raise StarflowError("a newcomer's facts are (head, relation, tail), for a task on triples")

@@ -1,6 +1,6 @@
 """The base of everything that users set, and the options that the C core takes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
@@ -30,6 +30,11 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,  # most commands use few of these classes
     )
+
+    @classmethod
+    def part_of(cls, other: "Options") -> Self:
+        """These options alone, from a class that extends them."""
+        return cls(**other.model_dump(include=set(cls.model_fields)))
 
 
 class Scoring(Options):

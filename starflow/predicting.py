@@ -68,7 +68,7 @@ def _route(
         return task, rows, partial(len(rows), **found)
 
     count = len(next(iter(given.values())))
-    typed = model.task(name, "predict links", lambda t: isinstance(t, LinkTask))
+    typed = model.link_task(name)
     if "relation" not in given:
         yield links(typed, np.arange(count))
         return

@@ -116,9 +116,7 @@ class Calibrate(TableOptions, Step):
         return facts, np.arange(len(facts.left)) < len(true.left)
 
     def run(self, run: Run) -> None:
-        task: LinkTask = run.model.task(
-            self.task, "predict links", lambda t: isinstance(t, LinkTask)
-        )
+        task = run.model.link_task(self.task)
         data = run.data.get(task.name)
         if not isinstance(data, Triples) or "valid" not in data.splits:
             raise StarflowError(f"{self.key}: {task.name} has no validation split; add `split`")

@@ -49,14 +49,15 @@ def predict(
       starflow predict runs/films --head Alien --relation directed_by
       starflow predict runs/films --queries questions.tsv --format jsonl
     """
+    from starflow.predicting import QUERY_COLUMNS
+
     loaded, options = load(model, threads), given(options)
     if describe or facts:
         newcomer = options.get("head", options.get("tail", ""))
         loaded = loaded.extended(
             {newcomer: describe} if describe else {}, facts, options.get("task")
         )
-    roles = ("head", "relation", "tail", "text", "user", "items")
-    query = {role: [options[role]] for role in roles if role in options}
+    query = {role: [options[role]] for role in QUERY_COLUMNS if role in options}
     if not query and "queries" not in options:
         raise click.UsageError("give a query, such as --head H --relation R, or --queries FILE")
     if options.keys() & {"queries", "documents"}:
@@ -66,7 +67,7 @@ def predict(
         table = typed(Predict, options).answer(loaded)
     else:  # needs no reader of files
         table = loaded.predict_many(
-            query, **{n: v for n, v in options.items() if n not in (*roles, "encoding")}
+            query, **{n: v for n, v in options.items() if n not in (*QUERY_COLUMNS, "encoding")}
         )
     if query:
         table = table.drop_columns(["query", *query])

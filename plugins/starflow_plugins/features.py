@@ -105,7 +105,7 @@ class FeaturesAdapter(Tokenizer, TableOptions, Adapter):
             raise StarflowError(f"{self.key}: there is no row in the file")
         table = Table.whole(tables)
         columns = table.columns
-        tokenizer = Tokenizer(**self.model_dump(include=set(Tokenizer.model_fields)))
+        tokenizer = Tokenizer.part_of(self)
         texts = [
             pc.replace_substring(columns[r], LIST_SEPARATOR, " ")
             for r in ("label", "text")

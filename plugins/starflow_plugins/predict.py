@@ -12,6 +12,7 @@ from starflow.errors import UnknownNameError
 from starflow.link_task import LinkTask
 from starflow.options import Count, Words
 from starflow.output import format_of, write_table
+from starflow.predicting import QUERY_COLUMNS
 from starflow.step import Reading
 from starflow_plugins import ratings, text, triples
 from starflow_plugins.reading import (
@@ -74,8 +75,9 @@ class Predict(TableOptions, Step):
         format_of(self.path or "default.tsv")
 
     def _single(self) -> dict[str, list[Any]]:
-        roles = ("head", "relation", "tail", "text", "user", "items")
-        return {role: [getattr(self, role)] for role in roles if getattr(self, role) is not None}
+        return {
+            role: [getattr(self, role)] for role in QUERY_COLUMNS if getattr(self, role) is not None
+        }
 
     def _texts(self, sources: list[Any]) -> Any:
         """One a line, blank ones too, so that the answers line up with the file."""

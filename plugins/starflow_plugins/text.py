@@ -111,7 +111,7 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
 
     @property
     def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(**self.model_dump(include=set(Tokenizer.model_fields)))
+        return Tokenizer.part_of(self)
 
     def read(self) -> Records:
         splits = {}

@@ -59,9 +59,6 @@ class Discover(Step):
     def check(self, before: object, registry: object) -> None:
         format_of(self.path or "default.tsv", FORMATS + RDF_FORMATS)
 
-    def _task(self, model: Model) -> LinkTask:
-        return model.task(self.task, "predict links", lambda t: isinstance(t, LinkTask))
-
     def _relations(self, task: LinkTask) -> Array:
         if self.relations is None:
             return task.targets
@@ -168,7 +165,7 @@ class Discover(Step):
         self, model: Model, progress: Callable[[float], None] = lambda done: None
     ) -> tuple[Any, dict[str, Any]]:
         """An Arrow table of facts; and how many held-out ones the search found, if any are."""
-        task = self._task(model)
+        task = model.link_task(self.task)
         if not model.has_known:
             raise StarflowError("discovery needs the model's known facts, the file beside it")
         facts, scores, measures = (
@@ -200,7 +197,7 @@ class Discover(Step):
 
         table, measures = self.find(run.model, progress)
         if run.before_refit is not None and not self.doubtful:
-            measures = self._new(self._task(run.before_refit), progress)[2]
+            measures = self._new(run.before_refit.link_task(self.task), progress)[2]
         if measures:
             run.metrics["tasks"][self.key] = {"held out": measures}
         run.tables[self.key] = table
