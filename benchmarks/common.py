@@ -43,6 +43,25 @@ def save(path: Path, texts: Iterable[str]) -> str:
     return str(path)
 
 
+def generated(entities: int, count: int) -> Path:
+    """A graph of 200 equal groups. Each of 50 relations leads from each group to one other, and
+    there to member n with odds 1/n. The heads take turns, in a shuffled order."""
+    import pyarrow as pa
+    import pyarrow.csv
+
+    random, groups, path = np.random.default_rng(0), 200, Path("generated.tsv")
+    leads, order = random.integers(groups, size=(50, groups)), random.permutation(entities)
+    plain = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
+    with path.open("wb") as file:
+        for first in range(0, count, 10**6):
+            heads = order[np.arange(first, min(first + 10**6, count)) % entities]
+            relations = random.integers(50, size=len(heads))
+            members = ((entities // groups + 1) ** random.random(len(heads))).astype(int) - 1
+            tails = members * groups + leads[relations, heads % groups]
+            pyarrow.csv.write_csv(pa.table([heads, relations, tails], list("hrt")), file, plain)
+    return path
+
+
 def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[Value, float]:
     """The result, and the least time."""
     times = []

@@ -12,13 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from common import STARFLOW, THREADS, lines, main, measured, rows, save, show, timed
+from common import STARFLOW, THREADS, generated, lines, main, measured, rows, save, show, timed
 
 import starflow
 from starflow import checkpoint
-from starflow.output import write_text
 
 PEAK = """
 #include <stdio.h>
@@ -70,22 +67,12 @@ def peak(options: Namespace) -> None:
     )
 
 
-def generated(count: int, path: Path) -> Path:
-    """A graph with ten facts an entity, in which a relation links one block of them to another."""
-    numbers, entities = np.random.default_rng(0), count // 10
-    heads, relations = numbers.integers(entities, size=count), numbers.integers(50, size=count)
-    tails = ((heads // 100 + 7 * relations) * 100 + numbers.integers(100, size=count)) % entities
-    with path.open("wb") as file:
-        write_text(pa.table({"head": heads, "relation": relations, "tail": tails}), file, "tsv")
-    return path
-
-
 def scale(options: Namespace) -> None:
     """1,000 test facts meet every entity, so ranking's work grows tenfold too."""
     for count in (10**6, 10**7):
         train = PLAIN | {"preset": "fast", "dim": 64, "epochs": 1}
         steps: list[Any] = [
-            {"triples": {"path": str(generated(count, Path("g.tsv")))}},
+            {"triples": {"path": str(generated(count // 10, count))}},
             {"split": {"valid": 0, "test": 1000}},
             {"train": train},
             "evaluate",
@@ -129,7 +116,7 @@ def serving(options: Namespace) -> None:
     show("starflow --help", {"seconds": min(measured(*STARFLOW, "--help")[1] for _ in range(5))})
     for count, dim in ((10**5, 512), (10**7, 128)):
         small = PLAIN | {"dim": dim, "epochs": 1, "negatives": 16}
-        starflow.train("triples", generated(count, Path("g.tsv")), **small).save("m.safetensors")
+        starflow.train("triples", generated(count // 10, count), **small).save("m.safetensors")
         model, load = timed(lambda: starflow.load("m.safetensors"))
         table, names = model.vectors(), model.names()
         asked = iter(names[::7])

@@ -140,10 +140,11 @@ typedef struct {
     int32_t raw_above, raw_tied, above, tied, left_out;
 } sf_standing;
 
-/* Every query against every candidate. Each of the three results is optional. */
+/* Every query against the candidates [first, last). Each of the three results is optional. A search
+ * may take several calls, with the same results and with runs of candidates that follow on. */
 typedef struct {
     int32_t stride;
-    int64_t query_count, candidate_count;
+    int64_t query_count, candidate_count, first, last;
     const float *queries, *candidates;
     const int32_t *barred; /* a candidate that the query never gets, or -1; or NULL */
 
@@ -152,7 +153,8 @@ typedef struct {
     int32_t known_base;
 
     sf_lists answers;
-    sf_standing *standings; /* one an answer, zeroed by the caller */
+    const float *answer_vectors; /* one an answer; NULL reads them from the candidates */
+    sf_standing *standings;      /* one an answer, zeroed by the caller */
 
     int32_t k;
     int32_t *top; /* query_count x k: best first, none known, -1 when they run out */
@@ -161,12 +163,33 @@ typedef struct {
     double *log_sums; /* of exp(score), over the known candidates too */
 } sf_search;
 
+typedef struct {
+    uint32_t hash;
+    int32_t end; /* a string's number plus one; 0 in an empty cell */
+} sf_cell;
+
+/* Distinct strings. The caller leaves room for all that a call might add, and an empty cell. */
+typedef struct {
+    uint64_t seed;
+    int32_t count;
+    uint8_t *bytes;
+    int64_t *offsets;
+    sf_cell *cells;
+    int64_t size; /* of `cells`: a power of two */
+} sf_index;
+
 /* The best level that this processor runs. */
 sf_level sf_best_level(void);
 
 sf_status sf_train(sf_machine *machine, sf_training *training);
 sf_status sf_embed(sf_machine *machine, sf_embedding *embedding);
 sf_status sf_rank(sf_machine *machine, sf_search *search);
+
+/* Each string's number. One that the index lacks is added or, without `add`, gets -1. */
+void sf_find(sf_index *index, const uint8_t *bytes, const int64_t *offsets, int64_t count, bool add,
+             int32_t *codes);
+/* Fills the index's empty cells from its `old`, fewer ones. */
+void sf_rehash(sf_index *index, const sf_cell *old, int64_t size);
 
 /* The 32-bit FNV-1a hash of each string, sign-extended as the original StarSpace does. */
 void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out);

@@ -2,11 +2,13 @@
 
 import os
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from starflow import spill
 from starflow._native import ffi, lib
 from starflow.errors import StarflowError, unknown
 from starflow.lists import Array, Lists
@@ -52,14 +54,15 @@ def _ids(array: Array | None, count: int, limit: int, lowest: int = 0, dtype: st
 def _lists(lists: Lists | None, count: int, limit: int, shortest: int = 0) -> dict[str, Any]:
     if lists is None:
         return {}
-    size, sizes = len(lists.items), lists.sizes
+    size, least = len(lists.items), 1 if count else shortest
     _require(len(lists) == count, "the wrong number of lists")
-    _require(lists.offsets[0] == 0 and lists.offsets[-1] == size, "offsets that miss their items")
-    least = sizes.min(initial=shortest + 1)
+    if lists.cuts is not None:
+        _require(lists.cuts[0] == 0 and lists.cuts[-1] == size, "offsets that miss their items")
+        least = lists.sizes.min(initial=shortest + 1)
     _require(least >= shortest, "a list that is too short")
     singles = least == 1 and size == count
     return {
-        "offsets": _pointer(None if singles else lists.offsets, "i8", count + 1),
+        "offsets": _pointer(None if singles else lists.cuts, "i8", count + 1),
         "items": _ids(lists.items, size, limit),
         "weights": _pointer(lists.weights, "f4", size),
     }
@@ -135,6 +138,8 @@ class Space:
         _require(dim >= 1, "no dimensions")
         self.vectors, self.dim, self.rows, self.features = vectors, dim, rows, features
         self.right, self.stride = len(vectors) - rows, stride_of(dim)
+        self.on_disk = spill.is_mapped(vectors)
+        _require(not self.on_disk or features is None, "features for a table on disk")
         self._struct = {
             "vectors": _pointer(vectors, "f4", len(vectors), self.stride),
             "rows": rows,
@@ -153,6 +158,11 @@ class Space:
         right: bool = False,
     ) -> Array:
         """The vector that each list of names competes with, padded as the table is."""
+        if self.on_disk:
+            return spill.joined(
+                [self._embed_from_disk(sides, rows, scoring, threads, relations, right)]
+                for rows in spill.blocks(len(sides), self.stride)
+            )[0]
         out = zeros(len(sides), self.dim)
         fields = {
             "space": self._struct,
@@ -166,6 +176,26 @@ class Space:
         work = MEMORY_COST * (len(sides.items) + len(sides)) * self.stride
         _call(lib.sf_embed, ffi.new("sf_embedding *", fields), _useful(threads, work / 8), work)
         return out
+
+    def _embed_from_disk(
+        self,
+        sides: Lists,
+        rows: slice,
+        scoring: Scoring,
+        threads: int,
+        relations: Array | None,
+        right: bool,
+    ) -> Array:
+        """Through a small table of only the names that these sides use."""
+        sides = sides.take(np.arange(rows.start, rows.stop))
+        used = sides.items if relations is None else np.append(sides.items, relations[rows])
+        table = spill.take(
+            self.vectors[self.right * right :][: self.rows], names := np.unique(used)
+        )
+        items, own = np.split(names.searchsorted(used).astype(np.int32), [len(sides.items)])
+        return Space(table, self.dim, len(table)).embed(
+            replace(sides, items=items), scoring, threads, None if relations is None else own, right
+        )
 
 
 @dataclass(frozen=True)
@@ -371,8 +401,17 @@ def rank(
     if answers is not None:
         fields["answers"] = _lists(answers, count, size + spare)
         fields["standings"] = ffi.from_buffer("sf_standing[]", out.standings)
-    work = size * stride * (2 * count + MEMORY_COST / 4)
-    _call(lib.sf_rank, ffi.new("sf_search *", fields), _useful(threads, work), work)
+    runs: Iterable[slice] = [slice(0, size)]
+    if spill.is_mapped(candidates):
+        runs = spill.blocks(size, stride)
+        if answers is not None:
+            own = spill.take(candidates, answers.items)
+            fields["answer_vectors"] = _pointer(own, "f4", len(own), stride)
+    search = ffi.new("sf_search *", fields)
+    for run in runs:
+        search.first, search.last = run.start, run.stop
+        work = (run.stop - run.start) * stride * (2 * count + MEMORY_COST / 4)
+        _call(lib.sf_rank, search, _useful(threads, work), work)
     return out
 
 

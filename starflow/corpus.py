@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from starflow import spill
 from starflow.bags import Bags
 from starflow.core import RecordArrays, Space
 from starflow.errors import StarflowError
@@ -105,7 +106,8 @@ class Corpus:
         train = data.splits["train"].positive
         facts, weights = rows.seen(train), train.weight
         if weights is not None:
-            weights = weights / weights.mean()
+            mean = float(weights.mean())
+            weights = spill.apply(lambda own: own / mean, weights)
         related = train.relation is not None
         first = vocabulary.spans["relation"].start if related else 0
         heads = data.namespaces[0]
@@ -114,21 +116,22 @@ class Corpus:
             self.notes.append(f"{name}: each {heads} keeps a vector, as other steps share them")
         spec = self.specs[name] = LinkSpec(
             namespaces=data.namespaces,
-            relations=(np.flatnonzero(np.bincount(facts.relation - first)) if related else []),
-            reflexive=np.unique(facts.relation[facts.left == facts.right] - first),
+            relations=np.flatnonzero(spill.tally(facts.relation)[first:]) if related else [],
+            reflexive=np.unique(facts.where(lambda own: own.left == own.right).relation - first),
             target=[] if data.target is None else rows.rows["relation"][data.target] - first,
             symmetric=data.symmetric,
             reverse=data.reverse,
             pooled=data.pooled and not shared,
         )
-        self._remember(name, spec, data, rows, facts)
+        links = spec.both_ways(vocabulary, facts)
+        self._remember(name, spec, data, rows, links)
         if self.learned_before is not None and self._emphasis > 1 and not spec.pooled:
             times = np.where(self.learned_before.holds(facts), 1, self._emphasis)
             again = np.repeat(np.arange(len(times)), times)
             facts, weights = facts.take(again), None if weights is None else weights[again]
+            links = spec.both_ways(vocabulary, facts)
 
-        links = spec.both_ways(vocabulary, facts)
-        both = None if weights is None else np.tile(weights, len(spec.sides))
+        both = None if weights is None else spill.joined([weights] for _ in spec.sides)[0]
         if spec.pooled:
             baskets = Lists.grouped(links.left, vocabulary.rows, links.right, both)
             owners = np.flatnonzero(baskets.sizes)
@@ -139,7 +142,7 @@ class Corpus:
             kind: Kind = "triples" if related else "edges" if data.symmetric else "pairs"
             self._add(name, link_task(kind, links, both))
         if related and len(spec.relations) > 1 and not data.symmetric:
-            self.tasks[f"{name}/relations"] = relation_task(facts, weights)
+            self.tasks[f"{name}/relations"] = relation_task(links, both)
         if not related:
             self._limit_answers(name, data.namespaces[1], links.right)
         if data.anonymous and (blank := is_blank(vocabulary.names[heads])).any():
@@ -154,9 +157,9 @@ class Corpus:
     def _remember(
         self, name: str, spec: LinkSpec, data: Triples, rows: FactRows, learned: Links
     ) -> None:
-        self._facts["learned"].append(spec.both_ways(self.vocabulary, learned))
+        self._facts["learned"].append(learned)
         for split, facts in data.splits.items():
-            if split != "train" or len(facts) > len(learned.left):
+            if split != "train" or len(facts) * len(spec.sides) > len(learned.left):
                 links = spec.both_ways(self.vocabulary, rows.seen(facts))
                 self._facts["test" if split == "test" else "known"].append(links)
         before = self._earlier.specs.get(name) if self._earlier else None
@@ -227,7 +230,7 @@ class Corpus:
         if self.learned_before is not None:
             learned.append(self._before[0])
             others += [self._before[1]] if test else []
-        return Known.of(Links.stacked(learned), others)
+        return Known.of(learned[0] if len(learned) == 1 else Links.stacked(learned), others)
 
     def model(self, space: Space, objectives: Mapping[str, Objective], threads: int) -> Model:
         """A model of finished vectors: features are summed into their names, pools into heads."""
@@ -287,8 +290,8 @@ class Corpus:
                 valid = data.splits["valid"]
                 arrays += [valid.fingerprints(), valid.members.fingerprints()]
         arrays += [array for links in self._facts["known"] for array in links]
-        arrays += [a for x in lists if x is not None for a in (x.offsets, x.items, x.weights)]
+        arrays += [a for x in lists if x is not None for a in (x.cuts, x.items, x.weights)]
         total = zlib.crc32(repr(self.specs).encode())
         for array in arrays:
-            total = total if array is None else zlib.crc32(np.ascontiguousarray(array).data, total)
+            total = total if array is None else spill.crc(array, total)
         return total

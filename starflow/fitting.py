@@ -1,6 +1,5 @@
 """From a run's data to its model: the corpus, the plan, the training and what the model keeps."""
 
-import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from starflow import spill
 from starflow.checkpoint import Checkpoint
 from starflow.corpus import Corpus
 from starflow.errors import StarflowError
@@ -21,7 +21,7 @@ from starflow.state import Start
 from starflow.step import Adapter
 from starflow.training import Loop, Training
 from starflow.triples import Triples
-from starflow.tuning import tune
+from starflow.tuning import can_probe, tune
 from starflow.validation import Validation
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Fitting:
         self.summary: dict[str, Any] = {"resumed_at_epoch": None}
         self.checkpoint = None
         if run.folder is not None:
-            earlier = zlib.crc32(start.model.space.vectors.data) if start else None
+            earlier = spill.crc(start.model.space.vectors) if start else None
             parts = [corpus.fingerprint(), earlier, run.seed, settings]
             path = run.folder.checkpoints / f"{key}.safetensors"
             if run.folder.overwrite and not run.resume:
@@ -62,6 +62,8 @@ class Fitting:
         if saved:
             with saved.checking():
                 plan = Plan.model_validate(saved.header["plan"])
+        elif tuned and not can_probe(self.corpus, plan):
+            run.note(f"{self.key}: too large to probe; the preset's regularization stands")
         elif tuned:
             plan = self._tuned(plan, tuned, validation())
         with ExitStack() as stack:
@@ -74,7 +76,7 @@ class Fitting:
                 scratch = (
                     run.folder.checkpoints
                     if run.folder
-                    else stack.enter_context(TemporaryDirectory())
+                    else stack.enter_context(TemporaryDirectory(dir=spill.scratch()))
                 )
                 training = PartitionedTraining(
                     self.corpus, plan, run.seed, run.threads, cluster, Path(scratch, self.key)
@@ -113,8 +115,7 @@ class Fitting:
         plan, self.summary["probes"] = tune(
             corpus, plan, names, validation, run.seed, run.threads, progress
         )
-        how = "probes chose" if self.summary["probes"] else "too large to probe; keeping"
-        run.note(f"{self.key}: {how} regularization {plan.tasks[names[0]].regularization}")
+        run.note(f"{self.key}: probes chose regularization {plan.tasks[names[0]].regularization}")
         return plan
 
     def _model(self, training: Loop) -> Model:

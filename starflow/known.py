@@ -1,13 +1,14 @@
 """The facts that a model knows, so that ranks and predictions can leave them out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from starflow import core
+from starflow import core, spill
 from starflow.lists import Array, run_starts
 
 NO_RELATION = -1
@@ -21,12 +22,21 @@ class Links(NamedTuple):
     right: Array
 
     @classmethod
-    def stacked(cls, parts: Sequence["Links"]) -> Self:
-        empty = np.empty(0, np.int32)
-        return cls(*(np.concatenate([empty, *(part[i] for part in parts)]) for i in range(3)))
+    def stacked(cls, parts: Iterable["Links"]) -> Self:
+        return cls(*spill.joined(chain([[np.empty(0, np.int32)] * 3], parts)))
 
     def take(self, rows: Array | slice) -> "Links":
         return Links(self.left[rows], self.relation[rows], self.right[rows])
+
+    def blocks(self) -> Iterator["Links"]:
+        return map(self.take, spill.blocks(len(self.left)))
+
+    def where(self, test: Callable[["Links"], Array]) -> "Links":
+        """The facts that pass; `test` gets a block at a time."""
+        return Links.stacked(own.take(test(own)) for own in self.blocks())
+
+    def having(self, relation: int) -> "Links":
+        return self.where(lambda own: own.relation == relation)
 
 
 def query_keys(left: Array, relation: Array) -> Array:
@@ -34,6 +44,34 @@ def query_keys(left: Array, relation: Array) -> Array:
     keys <<= 32
     keys |= relation + 1
     return keys
+
+
+def _sorted(*columns: Array) -> list[Array]:
+    """Rows of these columns, in order."""
+    lows = [int(column.min(initial=2**31 - 1)) for column in columns]
+    widths = [
+        (int(c.max(initial=low)) - low).bit_length() for c, low in zip(columns, lows, strict=True)
+    ]
+    if sum(widths) > 63:
+        order = np.lexsort(columns[::-1])
+        return [column[order] for column in columns]
+    keys = np.zeros(len(columns[0]), np.int64)  # sorting packed numbers is far faster than argsort
+    for column, low, width in zip(columns, lows, widths, strict=True):
+        keys <<= width
+        keys |= column - low
+    keys.sort()
+    ordered = []
+    for low, width in zip(lows[::-1], widths[::-1], strict=True):
+        ordered.append((keys & (2**width - 1)).astype(np.int32) + low)
+        keys >>= width
+    return ordered[::-1]
+
+
+def _distinct(*columns: Array) -> tuple[Array, Array, Array]:
+    """The columns of Known, from those of Links and a fourth that is 0 for learned facts."""
+    left, relation, right, held = _sorted(*columns)
+    first = run_starts(left) | run_starts(relation) | run_starts(right)
+    return query_keys(left, relation)[first], right[first], held[first] == 0
 
 
 @dataclass(frozen=True)
@@ -46,43 +84,41 @@ class Known:
 
     @classmethod
     def of(cls, learned: Links, others: Sequence[Links] = ()) -> Self:
-        links, count = Links.stacked([learned, *others]), len(learned.left)
-        low = int(links.relation.min(initial=2**31 - 1))
-        np.subtract(links.relation, low, out=links.relation)
-        widths = [int(column.max(initial=0)).bit_length() for column in links]
-        if sum(widths) < 63:  # sorting one column of packed numbers is far faster than an argsort
-            keys = np.zeros(len(links.left), np.int64)
-            for column, width in zip(links, widths, strict=True):
-                keys <<= width
-                keys |= column
-            keys <<= 1
-            keys[count:] |= 1
-            keys.sort()
-            held = (keys & 1).astype(bool)
-            keys >>= 1
-            for column, width in reversed([*zip(links, widths, strict=True)]):
-                np.bitwise_and(keys, 2**width - 1, out=column, casting="unsafe")
-                keys >>= width
-        else:
-            order = np.lexsort(links[::-1])
-            links, held = links.take(order), order >= count
-        first = run_starts(links.left) | run_starts(links.relation) | run_starts(links.right)
-        if not first.all():
-            links, held = links.take(first), held[first]
-        return cls(query_keys(links.left, links.relation + low), links.right, ~held)
+        parts = [learned, *others]
+        total = sum(len(part.left) for part in parts)
+        count = spill.bins_for(total)
+        # Each bin is a run of left ends, so sorting the bins one by one sorts the whole.
+        some = np.sort(np.concatenate([b.left[::101].copy() for p in parts for b in p.blocks()]))
+        cuts = some[np.arange(1, count) * len(some) // count]
+        batches = (
+            (cuts.searchsorted(own.left), [*own, np.full(len(own.left), i > 0, np.int32)])
+            for i, part in enumerate(parts)
+            for own in part.blocks()
+        )
+        return cls(*spill.joined(_distinct(*own) for own in spill.dealt(batches, count)))
 
     def __len__(self) -> int:
         return len(self.answers)
 
-    @property
+    @cached_property
     def links(self) -> Links:
-        left, relation = self.queries >> 32, (self.queries & 0xFFFFFFFF) - 1
-        return Links(left.astype(np.int32), relation.astype(np.int32), self.answers)
+        left = spill.apply(lambda keys: (keys >> 32).astype(np.int32), self.queries)
+        relation = spill.apply(lambda keys: keys.astype(np.int32) - 1, self.queries)
+        return Links(left, relation, self.answers)
+
+    def _only(self, learned: bool) -> "Known":
+        def own(column: Array) -> Array:
+            return spill.apply(lambda c, flags: c[flags == learned], column, self.learned)
+
+        return Known(own(self.queries), own(self.answers), own(self.learned))
 
     @cached_property
     def only_learned(self) -> "Known":
-        own = self.learned
-        return self if own.all() else Known(self.queries[own], self.answers[own], own[own])
+        return self if self.learned.all() else self._only(True)
+
+    @cached_property
+    def only_held(self) -> "Known":
+        return self._only(False)
 
     def runs(self, left: Array, relation: Array, base: int = 0) -> core.Runs:
         """The known answers of each query, as the ranker takes them."""

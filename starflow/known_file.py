@@ -1,11 +1,12 @@
 """The known facts on disk, in blocks, so that one query reads only the block that it needs."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 
-from starflow import storage
+from starflow import spill, storage
 from starflow.known import Known
 from starflow.lists import Array
 from starflow.options import Options
@@ -41,17 +42,20 @@ def read(file: storage.Stored, rows: int, queries: Array | None) -> Known:
                 firsts.searchsorted(queries.max(), "right"),
             )
             blocks = range(max(low - 1, 0), max(high, 1))
-        known = Known(
-            *(
-                np.concatenate([file.array(f"{c}.{i}", t) for i in blocks])
-                for c, t in _TYPES.items()
-            )
-        )
-        if not len(known.queries) == len(known.answers) == len(known.learned):
+        return Known(*spill.joined(_checked(file, blocks, rows)))
+
+
+def _checked(file: storage.Stored, blocks: range, rows: int) -> Iterator[spill.Columns]:
+    last = 0
+    for i in blocks:
+        queries, answers, learned = (file.array(f"{c}.{i}", kind) for c, kind in _TYPES.items())
+        if not len(queries) == len(answers) == len(learned):
             raise ValueError("its columns differ in length")
-        left, relation = known.queries.view(np.uint32).reshape(-1, 2).T[::-1]
-        if max(left.max(), known.answers.view(np.uint32).max()) >= rows or relation.max() > rows:
+        left, relation = queries.view(np.uint32).reshape(-1, 2).T[::-1]
+        if max(left.max(), answers.view(np.uint32).max()) >= rows or relation.max() > rows:
             raise ValueError("it has a name that the model lacks")
-        if (known.queries[1:] < known.queries[:-1]).any():
+        if (np.diff(queries, prepend=last) < 0).any():
             raise ValueError("its facts are out of order")
-    return known
+        last = queries[-1]
+        yield queries, answers, learned
+        spill.release()

@@ -1,14 +1,13 @@
 """Ragged lists of integers in flat arrays: the shape of bags, records and answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from starflow.spill import Array as Array
 
 
 def offsets_of(sizes: Array) -> Array:
@@ -30,6 +29,22 @@ def run_starts(ordered: Array) -> Array:
     return starts
 
 
+def is_among(values: Array, ordered: Array) -> Array:
+    """`np.isin` for a set that is already sorted."""
+    found = np.zeros(len(values), bool)
+    if len(ordered):
+        low = np.flatnonzero(values <= ordered[-1])
+        found[low] = ordered[ordered.searchsorted(values[low])] == values[low]
+    return found
+
+
+def mixed(values: Array) -> Array:
+    """Scrambles 64-bit numbers, one to one."""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        values = (values ^ values >> 29) * np.uint64(factor)
+    return values ^ values >> 31
+
+
 def combine(*columns: Array) -> Array:
     """One integer a row, equal and ordered as the rows of these non-negative columns are."""
     keys = columns[0].astype(np.int64)
@@ -45,19 +60,19 @@ def combine(*columns: Array) -> Array:
 class Lists:
     """List i is items[offsets[i]:offsets[i + 1]]. Without `weights`, each item weighs one."""
 
-    offsets: Array
+    cuts: Array | None  # the offsets; None where each list has one item
     items: Array
     weights: Array | None = None
 
     @classmethod
     def of_sizes(cls, sizes: Array, items: Array, weights: Array | None = None) -> Self:
-        if weights is not None:
-            weights = weights.astype(np.float32, copy=False)
-        return cls(offsets_of(sizes), items.astype(np.int32, copy=False), weights)
+        return replace(cls.singles(items, weights), cuts=offsets_of(sizes))
 
     @classmethod
     def singles(cls, items: Array, weights: Array | None = None) -> Self:
-        return cls.of_sizes(np.ones(len(items), np.int64), items, weights)
+        if weights is not None:
+            weights = np.ascontiguousarray(weights, np.float32)
+        return cls(None, np.ascontiguousarray(items, np.int32), weights)
 
     @classmethod
     def grouped(cls, owners: Array, count: int, items: Array, weights: Array | None = None) -> Self:
@@ -77,7 +92,11 @@ class Lists:
         )
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.items) if self.cuts is None else len(self.cuts) - 1
+
+    @cached_property
+    def offsets(self) -> Array:
+        return np.arange(len(self) + 1) if self.cuts is None else self.cuts
 
     @cached_property
     def sizes(self) -> Array:
@@ -97,11 +116,13 @@ class Lists:
     def all_weights(self) -> Array:
         return np.ones(len(self.items), np.float32) if self.weights is None else self.weights
 
-    def _select(self, offsets: Array, chosen: Array) -> "Lists":
+    def _select(self, offsets: Array | None, chosen: Array) -> "Lists":
         weights = None if self.weights is None else self.weights[chosen]
         return Lists(offsets, self.items[chosen], weights)
 
     def take(self, lists: Array) -> "Lists":
+        if self.cuts is None:
+            return self._select(None, lists)
         sizes = self.sizes[lists]
         return self._select(offsets_of(sizes), spans(self.offsets[lists], sizes))
 
@@ -115,7 +136,7 @@ class Lists:
     def relabel(self, mapping: Array) -> "Lists":
         """Each item i becomes mapping[i], or is dropped where that is negative."""
         items = mapping.astype(np.int32, copy=False).take(self.items)
-        return Lists(self.offsets, items, self.weights).keep(items >= 0)
+        return replace(self, items=items).keep(items >= 0)
 
     def expand(self, parts: "Lists") -> "Lists":
         """Each item i gives way to the items of list i of `parts`; weights multiply."""
@@ -141,8 +162,6 @@ class Lists:
 
     def fingerprints(self) -> Array:
         """A 64-bit number a list, equal for lists that hold the same items and weights."""
-        mixed = self.items.astype(np.uint64) << 32 | self.all_weights.view(np.uint32)
-        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            mixed = (mixed ^ mixed >> 29) * np.uint64(factor)
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed ^ mixed >> 31)])
+        marks = mixed(self.items.astype(np.uint64) << 32 | self.all_weights.view(np.uint32))
+        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(marks)])
         return np.diff(running[self.offsets])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starflow import core, machine, predicting
+from starflow import core, machine, predicting, spill
 from starflow.candidates import Answers, Candidates, Prediction
 from starflow.console import shortened
 from starflow.errors import StarflowError, unknown
@@ -133,8 +133,8 @@ class Model:
         table = self.space.vectors[:, : self.dim]
         if names is None:
             span = self.vocabulary.span(namespace or self.namespace)
-            return table[span.start : span.stop].copy()
-        return table[self.rows(predicting.column(names), namespace)[1]]
+            return spill.loaded(table[span.start : span.stop])
+        return spill.take(table, self.rows(predicting.column(names), namespace)[1])
 
     def rows(self, names: Names, namespace: str | None) -> tuple[str, Array]:
         """Without a namespace, the main one, or else the first that has all the names."""

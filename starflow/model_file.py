@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from starflow import core, known_file, storage
+from starflow import core, known_file, machine, spill, storage
 from starflow.errors import StarflowError
 from starflow.lists import Array
 from starflow.model import Model
@@ -94,6 +94,21 @@ def _vocabulary(file: storage.Stored, header: Header) -> Vocabulary:
     return Vocabulary(names, header.prefixes)
 
 
+def _vectors(file: storage.Stored, header: Header) -> Array:
+    """A large table stays on disk if it was trained there, or would crowd the memory."""
+    size, spare = file.path.stat().st_size, core.stride_of(header.dim) - header.dim
+    in_parts = header.settings.get("partitions") not in (None, 1)
+    on_disk = size > machine.memory() / 4 or (in_parts and size > spill.LARGE)
+    stored = file.array("vectors", "f4", 2, on_disk)
+    if stored.shape[1] != header.dim or not stored.size:
+        raise ValueError("its vectors have the wrong size")
+    if not spare:
+        return stored
+    if on_disk:
+        return spill.joined([np.pad(own, [(0, 0), (0, spare)])] for own in spill.pieces(stored))[0]
+    return np.pad(stored, [(0, 0), (0, spare)])
+
+
 def _check_tasks(model: Model) -> None:
     spans = model.vocabulary.spans
     for name, spec in model.specs.items():
@@ -119,13 +134,7 @@ def read(path: Path) -> Model:
     file = storage.Stored(path, "model")
     with file.checking():
         header = Header.model_validate(file.header)
-        vocabulary, stored = _vocabulary(file, header), file.array("vectors", "f4", 2)
-        if stored.shape[1] != header.dim or not stored.size:
-            raise ValueError("its vectors have the wrong size")
-        vectors = stored
-        if header.dim != core.stride_of(header.dim):
-            vectors = core.zeros(len(stored), header.dim)
-            vectors[:, : header.dim] = stored
+        vocabulary, vectors = _vocabulary(file, header), _vectors(file, header)
         answers = {
             task: file.array(f"answers.{i}", "i4")
             for i, task in enumerate(header.tasks)

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from starflow import core
 from starflow.errors import StarflowError
 from starflow.lists import Array
+from starflow.name_index import NameIndex
 
 Names = Any  # an Arrow array of large strings; pyarrow has no type stubs
 TEXT = pa.large_string()
+MISSING = "a name is missing (None or NaN)"
 _IRI = re.compile(r"<?([a-z][a-z0-9+.-]*://|urn:)\S*$", re.IGNORECASE)
 
 
@@ -99,17 +101,23 @@ def encode(columns: Sequence[Names], exact: bool = True) -> tuple[Names, list[Ar
     chunks = [part for c in columns for part in (c.chunks if hasattr(c, "chunks") else [c])]
     encoded = pa.chunked_array(chunks, chunks[0].type if chunks else TEXT).dictionary_encode()
     if encoded.null_count:
-        raise StarflowError("a name is missing (None or NaN)")
+        raise StarflowError(MISSING)
     if not len(encoded):
         return pa.array([], encoded.type.value_type), [np.empty(0, np.int32) for _ in columns]
     names = encoded.chunks[-1].dictionary
     codes = np.concatenate([to_numpy(chunk.indices) for chunk in encoded.chunks])
-    if not exact:
-        tidy = rewrite(names, ~to_numpy(pc.string_is_ascii(names)), composed)
-        if not tidy.equals(names):
-            names, (merged,) = encode([tidy])
-            codes = merged[codes]
+    if not exact and (merged := recomposed(names)):
+        names, codes = merged[0], merged[1][codes]
     return names, np.split(codes, np.cumsum([len(column) for column in columns])[:-1])
+
+
+def recomposed(names: Names) -> tuple[Names, Array] | None:
+    """The distinct names once accents are composed, and each one's code; None if none changes."""
+    tidy = rewrite(names, ~to_numpy(pc.string_is_ascii(names)), composed)
+    if tidy.equals(names):
+        return None
+    names, (codes,) = encode([tidy])
+    return names, codes
 
 
 def find(names: Names, among: Names) -> Array:
@@ -122,4 +130,10 @@ def find(names: Names, among: Names) -> Array:
         found = np.full(len(names), -1, np.int32)
         found[to_numpy(names.is_valid())] = places[codes]
         return found
-    return to_numpy(pc.index_in(names, value_set=among).fill_null(-1))
+    if among.type != TEXT or names.null_count:
+        return to_numpy(pc.index_in(names, value_set=among).fill_null(-1))
+    if (names := as_names(names)).equals(among := whole(among)):
+        return np.arange(len(names), dtype=np.int32)
+    index = NameIndex()  # it takes a quarter of the memory of Arrow's table
+    index.codes(*buffers(among), add=True)
+    return index.codes(*buffers(names), add=False)

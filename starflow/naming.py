@@ -58,12 +58,14 @@ class Naming:
         if not len(train):
             raise StarflowError(f"{name}: there is no fact to train on")
         used = {space: np.zeros(len(names), bool) for space, names in data.names.items()}
-        used[data.namespaces[0]][train.head] = True
-        used[data.namespaces[1]][train.tail] = True
-        if train.relation is not None:
-            used["relation"][train.relation] = True
+        for own in train.blocks():
+            used[data.namespaces[0]][own.head] = used[data.namespaces[1]][own.tail] = True
+            if own.relation is not None:
+                used["relation"][own.relation] = True
         for namespace, names in data.names.items():
-            self._found[namespace].append(names.filter(used[namespace]))
+            self._found[namespace].append(
+                names if used[namespace].all() else names.filter(used[namespace])
+            )
 
     def _add_bags(
         self, namespace: str, parts: list[Bags], least: int, tokenizer: Tokenizer | None

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from starflow import core
 from starflow.errors import StarflowError
+from starflow.facts import ROLES
 from starflow.known import Known, Links
 from starflow.lists import Lists
 from starflow.names import as_names
 from starflow.options import Scoring
-from starflow.triples import ROLES
 from starflow.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

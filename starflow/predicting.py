@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from starflow.bags import Bags
 from starflow.candidates import Answers, runs_of
 from starflow.errors import StarflowError
+from starflow.facts import ROLES
 from starflow.known import Links, query_keys
 from starflow.link_task import LinkTask, partial
 from starflow.lists import Array, Lists
@@ -19,7 +20,6 @@ from starflow.options import Scoring
 from starflow.ranks import Queries
 from starflow.record_task import RecordTask
 from starflow.specs import Side
-from starflow.triples import ROLES
 
 if TYPE_CHECKING:
     from starflow.model import Model

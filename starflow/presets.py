@@ -71,7 +71,7 @@ def _triples(shape: Shape) -> Recipe:
 
 
 def _relations(shape: Shape) -> Recipe:
-    return {"weight": shape.pick(0, 0.25, 0.25), "negatives": shape.pick(32, 64, 256)}
+    return {"weight": shape.pick(0, 0.25, 0.25), "negatives": shape.pick(32, 32, 128)}
 
 
 def _sparse(shape: Shape) -> Recipe:

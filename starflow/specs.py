@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from starflow.facts import Facts
 from starflow.known import NO_RELATION, Links
 from starflow.lists import Array, Lists
 from starflow.options import Options, Pairing, Scoring
 from starflow.tokenizer import Tokenizer
-from starflow.triples import Facts, Triples
+from starflow.triples import Triples
 from starflow.vocabulary import REVERSE, Vocabulary
 
 Side = Literal["tail", "head"]
@@ -51,7 +52,9 @@ class LinkSpec(Options):
         return Links(facts.right, relation, facts.left)
 
     def both_ways(self, vocabulary: Vocabulary, facts: Links) -> Links:
-        return Links.stacked([self.directed(vocabulary, facts, side) for side in self.sides])
+        return Links.stacked(
+            self.directed(vocabulary, own, side) for side in self.sides for own in facts.blocks()
+        )
 
 
 class RecordSpec(Options):
@@ -100,5 +103,6 @@ class FactRows:
         return Links(left, relation, right), seen & (relation >= 0)
 
     def seen(self, facts: Facts) -> Links:
-        links, seen = self(facts)
-        return links if seen.all() else links.take(seen)
+        return Links.stacked(
+            links if seen.all() else links.take(seen) for links, seen in map(self, facts.blocks())
+        )

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
-from starflow import machine
+from starflow import spill
 from starflow.errors import StarflowError
 from starflow.lists import Array
 
@@ -28,36 +27,44 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
-        mode = scratch.stat().st_mode
         yield scratch
-        scratch.chmod(mode)  # safetensors makes its files private
         with scratch.open("rb") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
-    except (OSError, SafetensorError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise StarflowError(f"cannot write {path}: {reason}") from error
+    except OSError as error:
+        raise StarflowError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         if os.path.lexists(scratch):
             scratch.unlink()
 
 
 def checksum(array: Array) -> int:
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(_shape(array)))
+    return spill.crc(array, zlib.crc32(f"{array.dtype.str}{array.shape}".encode()))
 
 
-def _shape(array: Array) -> bytes:
-    return f"{array.dtype.str}{array.shape}".encode()
+def _save(path: Path, arrays: Mapping[str, Array], metadata: dict[str, str]) -> None:
+    """A block at a time, where safetensors' own writer wants whole arrays in memory."""
+    names = sorted(arrays, key=lambda name: -arrays[name].itemsize)  # so that each is aligned
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    kinds, at = {np.dtype(dtype): kind for kind, dtype in _TYPES.items()}, 0
+    for name in names:
+        array = arrays[name]
+        ends = [at, at := at + array.nbytes]
+        entries[name] = {"dtype": kinds[array.dtype], "shape": array.shape, "data_offsets": ends}
+    header = json.dumps(entries).encode()
+    header += b" " * (-(8 + len(header)) % 64)
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.writelines(
+            own.reshape(-1).data for name in names for own in spill.pieces(arrays[name])
+        )
 
 
 def write(path: Path, kind: str, header: Any, arrays: Mapping[str, Array]) -> None:
-    # safetensors silently garbles an array that is not contiguous.
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     sums = {name: checksum(array) for name, array in arrays.items()}
     body = json.dumps({"kind": kind, "checksums": sums, "header": header})
-    described = f"{FORMAT} {zlib.crc32(body.encode())} {body}"
     with replacing(path) as scratch:
-        save_file(arrays, scratch, {"starflow": described})
+        _save(scratch, arrays, {"starflow": f"{FORMAT} {zlib.crc32(body.encode())} {body}"})
 
 
 class Stored:
@@ -66,11 +73,12 @@ class Stored:
     def __init__(self, path: Path, kind: str) -> None:
         self.path, self.kind = path, kind
         with self.checking():
-            self._file = cast(Any, safe_open(path, "numpy"))
-            self._is_huge = path.stat().st_size > machine.memory() / 4
-            if self._is_huge:  # only then, as a mapped file must not be rewritten while in use
-                self._map = np.asarray(np.memmap(path, np.uint8, "r"))
-            described = (self._file.metadata() or {}).get("starflow")
+            safe_open(path, "numpy")  # which checks every offset
+            with path.open("rb") as file:
+                whole = spill.mapped(file)
+            start = 8 + int.from_bytes(whole[:8].tobytes(), "little")
+            self._entries, self._data = json.loads(whole[8:start].tobytes()), whole[start:]
+            described = (self._entries.get("__metadata__") or {}).get("starflow")
             if described is None:
                 raise StarflowError(f"{path} is not a starflow {kind} file")
             version, total, body = described.split(" ", 2)
@@ -109,18 +117,16 @@ class Stored:
     def __contains__(self, name: str) -> bool:
         return name in self._checksums
 
-    def _mapped(self, name: str) -> Array:
-        """Paged in from the file as it is used. safetensors has already checked the offsets."""
-        size = int.from_bytes(self._map[:8].tobytes(), "little")
-        entry = json.loads(self._map[8 : 8 + size].tobytes())[name]
-        start, end = (8 + size + offset for offset in entry["data_offsets"])
-        return self._map[start:end].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
-
-    def array(self, name: str, dtype: str, dimensions: int = 1) -> Array:
+    def array(self, name: str, dtype: str, dimensions: int = 1, mapped: bool = False) -> Array:
+        """A `mapped` array stays in the file, which must then not be rewritten in place."""
         with self.checking():
-            array = self._mapped(name) if self._is_huge else self._file.get_tensor(name)
+            entry = self._entries[name]
+            array = self._data[slice(*entry["data_offsets"])].view(_TYPES[entry["dtype"]])
+            array = array.reshape(entry["shape"])
             if array.dtype != dtype or array.ndim != dimensions:
                 raise ValueError(f"{name} has the wrong type")
+            if not mapped or not array.flags.aligned:
+                array = spill.loaded(array)
             if checksum(array) != self._checksums[name]:
                 raise ValueError(f"{name} does not match its checksum")
         return array

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from starflow import spill
 from starflow.core import RecordArrays
 from starflow.known import Links
 from starflow.lists import Array, Lists
@@ -35,7 +36,7 @@ def task_of(kind: Kind, records: RecordArrays) -> Task:
     answers = records.members.items
     if records.pairing == "first-second":
         answers = answers[records.members.offsets[:-1] + 1]
-    counts = np.bincount(answers)
+    counts = spill.tally(answers)
     candidates = np.flatnonzero(counts).astype(np.int32)
     return Task(kind, records, candidates, counts[candidates])
 

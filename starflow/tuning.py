@@ -13,6 +13,7 @@ from starflow.validation import Validation
 _FACTOR = 2.5  # between neighbouring probes
 _MOST_MOVES = 4
 _CLEARLY = 0.015  # a probe is clearly better when it leads by this share
+_BESIDE_PARTS = 2**30  # bytes
 _PAIRS = 10**8  # of an example and a negative, in one probe: about a second
 
 
@@ -36,6 +37,12 @@ def _shortened(plan: Plan, examples: int) -> Plan:
     return plan.model_copy(update=smaller)
 
 
+def can_probe(corpus: Corpus, plan: Plan) -> bool:
+    """A probe holds a whole table, so beside `partitions` it may take only a little memory."""
+    room = min(machine.memory() / 2, _BESIDE_PARTS if (plan.partitions or 1) > 1 else math.inf)
+    return bytes_needed(corpus, _shortened(plan, 1), 0) <= room
+
+
 def tune(
     corpus: Corpus,
     plan: Plan,
@@ -52,9 +59,6 @@ def tune(
     """
     scores: dict[int, float] = {}
     examples = len(corpus.tasks[names[0]].records.members.items)
-
-    if bytes_needed(corpus, _shortened(plan, examples), 0) > machine.memory() / 2:
-        return plan, {}
 
     def probe(step: int) -> float:
         if step not in scores:

@@ -153,9 +153,11 @@ static void open_queries(void *context, int64_t tile, int thread) {
         if (s->log_sums) s->log_sums[q] = -INFINITY;
         for (int64_t i = q * s->k; i < (q + 1) * s->k; i++) s->top[i] = -1, s->top_scores[i] = -INFINITY;
         if (!s->standings) continue;
-        for (int64_t a = list_start(s->answers, q); a < list_start(s->answers, q + 1); a++)
-            s->standings[a].score = answer_score(r, s->queries + q * s->stride,
-                                                 s->candidates + (int64_t)s->answers.items[a] * s->stride);
+        for (int64_t a = list_start(s->answers, q); a < list_start(s->answers, q + 1); a++) {
+            const float *answer = s->answer_vectors ? s->answer_vectors + a * s->stride
+                                                    : s->candidates + (int64_t)s->answers.items[a] * s->stride;
+            s->standings[a].score = answer_score(r, s->queries + q * s->stride, answer);
+        }
     }
 }
 
@@ -209,20 +211,20 @@ static void sort_best(void *context, int64_t tile, int thread) {
 static sf_status rank(sf_pool *pool, void *arguments) {
     const sf_search *s = arguments;
     if (s->query_count == 0) return SF_OK;
-    ranking r = {.search = s, .pool = pool, .few = s->query_count <= FEW_QUERIES};
+    ranking r = {.search = s, .pool = pool, .few = s->query_count <= FEW_QUERIES, .first = s->first};
     int64_t depth = r.few ? s->query_count : s->stride;
-    r.width = round_up(smaller(SLAB_FLOATS / depth + 1, s->candidate_count), BLOCK);
+    r.width = round_up(smaller(SLAB_FLOATS / depth + 1, s->last - s->first), BLOCK);
     r.height = r.few ? FEW_QUERIES : tile_height(s->query_count, QUERY_HEIGHT, sf_threads(pool));
     r.slab = sf_allocate(pool, r.width * depth, sizeof(float));
     if (!r.few) r.scratch = sf_allocate(pool, sf_threads(pool) * r.height * (BLOCK + SF_ALIGN), sizeof(float));
 
     int64_t tiles = pieces(s->query_count, r.height);
-    bool well = sf_parallel(pool, tiles, open_queries, &r);
-    for (; well && r.first < s->candidate_count; r.first += r.width) {
-        r.count = smaller(r.width, s->candidate_count - r.first);
+    bool well = s->first > 0 || sf_parallel(pool, tiles, open_queries, &r);
+    for (; well && r.first < s->last; r.first += r.width) {
+        r.count = smaller(r.width, s->last - r.first);
         sf_parallel(pool, pieces(r.count, BLOCK), ready_block, &r);
         well = sf_parallel(pool, tiles, tally_tile, &r);
     }
-    if (s->k) sf_parallel(pool, tiles, sort_best, &r);
+    if (s->k && s->last == s->candidate_count) sf_parallel(pool, tiles, sort_best, &r);
     return SF_OK;
 }

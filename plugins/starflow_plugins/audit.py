@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from starflow import Records, Run, Step, Triples
+from starflow.facts import Facts
 from starflow.lists import Array, Lists, combine
 from starflow.options import Count, Share
-from starflow.triples import Facts
 
 
 def _meetings(facts: Facts, train: Facts, inverse: bool) -> tuple[Array, Array]:

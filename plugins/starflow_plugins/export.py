@@ -3,12 +3,13 @@
 import logging
 from pathlib import Path
 from typing import Literal
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow import Model, Output, Run, StarflowError, Step
+from starflow import Model, Output, Run, StarflowError, Step, spill
 from starflow.lists import Array
 from starflow.names import TEXT, Names, buffers, to_numpy
 from starflow.output import format_of, joined, printable, write_table
@@ -21,7 +22,7 @@ _ENDINGS: dict[str, Format] = {
     "npz": "npz",
     "parquet": "parquet",
 }
-_NUMBERS = 2**20  # written at a time
+_TEXT_COST = 16  # a number on its way to text takes the room of so many
 
 
 def _lists(vectors: Array) -> Names:
@@ -34,14 +35,38 @@ def write_rows(
     path: Path, names: Names | None, vectors: Array, between: str, first: str = ""
 ) -> None:
     """Each number has the fewest digits that read back as the same."""
-    step = _NUMBERS // vectors.shape[1] + 1
     with path.open("wb") as file:
         file.write(first.encode())
-        for at in range(0, len(vectors), step):
-            numbers = _lists(vectors[at : at + step]).cast(pa.large_list(TEXT))
+        for rows in spill.blocks(len(vectors), _TEXT_COST * vectors.shape[1]):
+            numbers = _lists(vectors[rows]).cast(pa.large_list(TEXT))
             parts = [pc.binary_join(numbers, pa.scalar(between, TEXT)), "\n"]
-            lines = joined(parts if names is None else [names[at : at + step], between, *parts], "")
+            lines = joined(parts if names is None else [names[rows], between, *parts], "")
             file.write(buffers(lines)[0].data)
+
+
+def _write_parquet(path: Path, names: Names, vectors: Array) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    schema = pa.schema({"name": TEXT, "vector": _lists(vectors[:0]).type})
+    with ParquetWriter(path, schema, use_dictionary=False, compression="none") as file:
+        for rows in spill.blocks_of(vectors):
+            file.write_table(pa.table([names[rows], _lists(vectors[rows])], schema))
+
+
+def _write_npz(path: Path, names: Names, vectors: Array) -> None:
+    """As `np.savez` would, but a block at a time."""
+    text = f"<U{pc.max(pc.utf8_length(names)).as_py()}"
+    spelt = (np.array(names[rows].to_pylist(), text) for rows in spill.blocks_of(vectors))
+    arrays = {
+        "names": (text, (len(names),), spelt),
+        "vectors": ("<f4", vectors.shape, spill.pieces(vectors)),
+    }
+    with ZipFile(path, "w") as archive:
+        for name, (kind, shape, pieces) in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                header = {"descr": kind, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                file.writelines(piece.tobytes() for piece in pieces)
 
 
 def _spelt(names: Names, form: Format) -> Names:
@@ -72,15 +97,13 @@ def names_file(path: Path) -> Path:
 def write(model: Model, path: Path, form: Format | None, namespace: str | None) -> None:
     """For `projector`, this writes the vectors; `write_names` writes its second file."""
     form = form or _format_of(path)
-    vectors = model.vectors(namespace=namespace)
-    names = model.vocabulary.names[namespace or model.namespace]
+    span = model.vocabulary.span(namespace := namespace or model.namespace)
+    vectors = model.space.vectors[span.start : span.stop, : model.dim]
+    names = model.vocabulary.names[namespace]
     if form == "parquet":
-        import pyarrow.parquet
-
-        pyarrow.parquet.write_table(pa.table({"name": names, "vector": _lists(vectors)}), path)
+        _write_parquet(path, names, vectors)
     elif form == "npz":
-        with path.open("wb") as file:
-            np.savez(file, names=np.array(names.to_pylist()), vectors=vectors)
+        _write_npz(path, names, vectors)
     elif form == "word2vec":
         write_rows(path, _spelt(names, form), vectors, " ", f"{len(names)} {model.dim}\n")
     else:

@@ -1,51 +1,29 @@
 """Holding data out, so that nothing held out can be looked up in what is left."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
 
-from starflow import Records, Run, StarflowError, Step, Triples
-from starflow.lists import Array, Lists, combine, run_starts
+from starflow import Records, Run, StarflowError, Step, Triples, spill
+from starflow.facts import Facts
+from starflow.lists import Array, Lists, is_among, run_starts
 from starflow.names import encode
 from starflow.options import NonNegative
-from starflow.records import Data
+from starflow.records import Data, RecordSet
+from starflow_plugins.pairs import Pairs
 
 TRAIN, VALID, TEST = range(3)
 CODES = {"test": TEST, "valid": VALID}
 _SHARE, _MOST = 0.05, 20_000
 
 
-@dataclass
-class _Linked:
-    """One task's training facts among the unordered pairs of names of all the tasks."""
-
-    data: Triples
-    pairs: dict[str, Array]  # for each split, the pair of each fact
-
-    def makes(self, split: str) -> bool:
-        return split not in self.data.splits
+def _outside(turns: Array, sets: list[Array]) -> Array:
+    return ~np.any([np.zeros(len(turns), bool), *(is_among(turns, own) for own in sets)], axis=0)
 
 
-def _link(tasks: Mapping[str, Triples]) -> tuple[dict[str, _Linked], int]:
-    ids: dict[tuple[str, str], Array] = {}
-    first = 0
-    for namespace in dict.fromkeys(n for data in tasks.values() for n in data.namespaces):
-        owners = [name for name, data in tasks.items() if namespace in data.names]
-        names, codes = encode([tasks[name].names[namespace] for name in owners])
-        ids |= {(name, namespace): own + first for name, own in zip(owners, codes, strict=True)}
-        first += len(names)
-    ends = [
-        (ids[name, data.namespaces[0]][facts.head], ids[name, data.namespaces[1]][facts.tail])
-        for name, data in tasks.items()
-        for facts in data.splits.values()
-    ]
-    keys = combine(*(np.concatenate([end(*e) for e in ends]) for end in (np.minimum, np.maximum)))
-    distinct, pairs = np.unique(keys, return_inverse=True)
-    parts = iter(np.split(pairs, np.cumsum([len(heads) for heads, _ in ends])))
-    linked = {n: _Linked(d, {split: next(parts) for split in d.splits}) for n, d in tasks.items()}
-    return linked, len(distinct)
+def _rows(train: Facts | RecordSet, mask: Array) -> Facts | RecordSet:
+    return train.where(mask) if isinstance(train, Facts) else train.take(np.flatnonzero(mask))
 
 
 def _last_of_each(names: Array, turns: Array) -> Array:
@@ -98,7 +76,7 @@ class Split(Step):
                 s for s in ("valid", "test") if s not in old.splits and getattr(self, s) != 0
             ):
                 if (fate == CODES[split]).any():
-                    made[split] = train.take(np.flatnonzero(fate == CODES[split]))
+                    made[split] = _rows(train, fate == CODES[split])
                     continue
                 why = (
                     f"{name}: nothing can be held out for {split}: each of the "
@@ -109,7 +87,7 @@ class Split(Step):
                     raise StarflowError(f"{why}; add data, or leave out `split`")
                 note(why)
             if made:
-                made["train"] = train.take(np.flatnonzero(fate == TRAIN))
+                made["train"] = _rows(train, fate == TRAIN)
                 result[name] = old.with_splits(old.splits | made)  # type: ignore[arg-type,operator]
                 note(
                     f"{name}: split into "
@@ -119,66 +97,64 @@ class Split(Step):
 
     def _of_facts(self, tasks: dict[str, Triples], random: np.random.Generator) -> dict[str, Array]:
         """Each training fact's split. Pairs are what is dealt, in a random order of turns."""
-        if not any(
-            s not in d.splits and getattr(self, s) != 0 for d in tasks.values() for s in CODES
-        ):
+        splits = [split for split in CODES if getattr(self, split) != 0]
+        if all(split in data.splits for data in tasks.values() for split in splits):
             return {}
-        linked, count = _link(tasks)
-        turn = random.permutation(count)
-        fate, needed = np.zeros(count, np.int8), np.zeros(count, bool)
-        for task in linked.values():
-            task.pairs = {split: turn[pairs] for split, pairs in task.pairs.items()}
-            train = task.data.splits["train"]
-            facts = train.positive
-            turns = (
-                task.pairs["train"]
-                if train.weight is None
-                else task.pairs["train"][train.weight > 0]
-            )
-            shift = 0 if len(set(task.data.namespaces)) == 1 else facts.head.max(initial=0) + 1
-            ends = np.concatenate([facts.head, facts.tail + shift])
-            needed[_last_of_each(ends, np.tile(turns, 2))] = True
-            if facts.relation is not None:
-                needed[_last_of_each(facts.relation, turns)] = True
-        for split, code in CODES.items():
-            if getattr(self, split) == 0:
-                continue
-            free = fate == TRAIN
-            for task in (task for task in linked.values() if not task.makes(split)):
-                fate[task.pairs[split][free[task.pairs[split]]]] = code  # the other tasks follow it
-                free[task.pairs["train"]] = False
-            for name, task in linked.items():
-                if task.makes(split):
-                    fate[self._deal(name, task, split, fate, free & (fate == TRAIN), needed)] = code
-        fates = {name: fate[task.pairs["train"]] for name, task in linked.items()}
-        for name, task in linked.items():
-            fates[name][
-                np.isin(fates[name], [c for s, c in CODES.items() if not task.makes(s)])
-            ] = TRAIN
-        return fates
+        pairs = Pairs(tasks, random)
+        needed = pairs.needed()
+        held: dict[str, Array] = {}  # the sorted turns of each split's pairs
+        for split in splits:
+            givers = [name for name, data in tasks.items() if split in data.splits]
+            closed = [*held.values()]
+            held[split] = pairs.of(givers, split)  # the other tasks follow a given split
+            held[split] = held[split][_outside(held[split], closed)]
+            if makers := [name for name in tasks if name not in givers]:
+                closed.append(pairs.of(givers, "train"))
+            for name in makers:
+                if self.by == "latest" and tasks[name].splits["train"].time is not None:
+                    added = self._latest(pairs, name, split, [*held.values()])
+                    added = added[_outside(added, closed)]
+                else:
+                    added = self._first(pairs, name, split, held[split], [*closed, needed])
+                held[split] = np.union1d(held[split], added)
 
-    def _deal(
-        self, name: str, task: _Linked, split: str, fate: Array, free: Array, needed: Array
+        def fates(name: str) -> Iterator[list[Array]]:
+            for _, turns in pairs.blocks(name):
+                fate = np.zeros(len(turns), np.int8)
+                for split in held.keys() - tasks[name].splits.keys():
+                    fate[is_among(turns, held[split])] = CODES[split]
+                yield [fate]
+
+        return {name: spill.joined(fates(name))[0] for name in tasks}
+
+    def _first(
+        self, pairs: Pairs, name: str, split: str, held: Array, closed: list[Array]
     ) -> Array:
-        """The pairs that this task adds to a split."""
-        train = task.data.splits["train"]
-        targeted = task.data.targeted(train)
-        pairs = task.pairs["train"][targeted]
-        if self.by == "latest" and train.time is not None:
-            heads, times = train.head[targeted], train.time[targeted]
-            size = _SHARE if getattr(self, split) is None else getattr(self, split)
-            totals, left = np.bincount(heads), fate[pairs] == TRAIN
-            order = np.flatnonzero(left)[np.lexsort([pairs[left], -times[left]])]
-            own = Lists.grouped(heads[order], len(totals), pairs[order])
-            wanted = np.full(len(totals), int(size)) if size >= 1 else np.ceil(size * totals)
-            chosen = own.items[own.positions < np.minimum(wanted, own.sizes - 1)[own.owners]]
-            return chosen[free[chosen]]
-        if self.by == "latest" and len(set(task.data.namespaces)) > 1 and not task.data.reverse:
+        """The earliest open turns, enough to fill a split that already has those `held`."""
+        data = pairs.tasks[name]
+        if self.by == "latest" and len(set(data.namespaces)) > 1 and not data.reverse:
             raise StarflowError(f"{name}: `by: latest` needs a time for each row; see `columns`")
-        sizes = np.bincount(pairs, minlength=len(fate))
-        short = self._wanted(split, len(pairs)) - sizes[fate == CODES[split]].sum()
-        open_ = np.flatnonzero(free & ~needed & (sizes > 0))
-        return open_[np.cumsum(sizes[open_]) - sizes[open_] < short]
+        wanted = self._wanted(split, int(data.targeted(data.splits["train"]).sum()))
+        first, have = held[:0], 0
+        for facts, turns in pairs.blocks(name):
+            turns = turns[data.targeted(facts)]
+            have += is_among(turns, held).sum()
+            turns = np.sort(turns[turns < first[-1]] if len(first) == wanted else turns)
+            first = np.sort(np.append(first, turns[_outside(turns, [held, *closed])]))[:wanted]
+        return first[: max(wanted - have, 0)]
+
+    def _latest(self, pairs: Pairs, name: str, split: str, held: list[Array]) -> Array:
+        """The turns of each head's latest facts, among those not yet `held`."""
+        data = pairs.tasks[name]
+        train = data.splits["train"].where(data.targeted(data.splits["train"]))
+        assert train.time is not None
+        turns = pairs.turns(name, train)
+        size = _SHARE if getattr(self, split) is None else getattr(self, split)
+        totals, left = np.bincount(train.head), _outside(turns, held)
+        order = np.flatnonzero(left)[np.lexsort([turns[left], -train.time[left]])]
+        own = Lists.grouped(train.head[order], len(totals), order)
+        wanted = np.full(len(totals), int(size)) if size >= 1 else np.ceil(size * totals)
+        return turns[own.items[own.positions < np.minimum(wanted, own.sizes - 1)[own.owners]]]
 
     def _of_records(self, data: Records, random: np.random.Generator) -> Array:
         """Equal records go together, and each label gives its share, while it keeps one record."""

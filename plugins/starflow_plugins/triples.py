@@ -1,7 +1,8 @@
 """The `triples` adapter: the facts of a knowledge graph, from tables or from RDF."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,13 +13,15 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from starflow import Bags, Features, SplitAdapter, StarflowError, Step, Tokenizer, Triples
 from starflow.errors import did_you_mean
+from starflow.facts import ROLES
 from starflow.lists import Lists
 from starflow.names import as_names, composed, encode, find, to_numpy
 from starflow.options import Count, NonNegative, Words
 from starflow.output import joined
 from starflow.records import Data
 from starflow.sources import Origin
-from starflow.triples import ROLES
+from starflow.step import SPLITS
+from starflow_plugins.cache import cached
 from starflow_plugins.rdf import files, paging, terms
 from starflow_plugins.rdf.options import EndpointOptions, Iri
 from starflow_plugins.reading import Shape, Table, TableOptions, ending, read_tables
@@ -28,16 +31,20 @@ TAILS = "object target dst to rhs right entity2 node2 e2 end obj tailentity dest
 RELATIONS = "predicate rel relationship property relationtype edgetype pred edge type link p r"
 SHAPE = Shape({"head": HEADS, "relation": RELATIONS, "tail": TAILS, "weight": ""}, ROLES)
 FEATURE_WEIGHT = 0.1  # more makes entities resemble their namesakes
+_NOTHING = pa.table(dict.fromkeys(ROLES, as_names([])))
 _WORDS = 32  # of a literal; the rest would slow training for little gain
+
+
+def _batches(tables: Iterable[Table]) -> Iterator[Any]:
+    for t in tables:
+        yield pa.table(
+            {r: t.numbers(r, lowest=0) if r == "weight" else c for r, c in t.columns.items()}
+        )
 
 
 def facts_of(tables: Iterable[Table]) -> Any:
     """Rows with any of the roles of Triples, as one Arrow table."""
-    parts = [
-        pa.table({r: t.numbers(r, lowest=0) if r == "weight" else c for r, c in t.columns.items()})
-        for t in tables
-    ]
-    return pa.concat_tables(parts) if parts else pa.table(dict.fromkeys(ROLES, as_names([])))
+    return pa.concat_tables(list(_batches(tables)) or [_NOTHING])
 
 
 def _is_rdf(source: Any) -> bool:
@@ -77,6 +84,8 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
     """The relations that splitting, stopping, tuning and metrics serve. All of them still train."""
     namespace: str = "entity"
     """Where the heads and tails live."""
+    cache: bool = True
+    """Whether tables of over 64 MB are kept, encoded, in ~/.cache/starflow for later runs."""
 
     _prefixes: dict[str, str] = PrivateAttr(default_factory=dict)
     _literals: list[Any] = PrivateAttr(default_factory=list)
@@ -101,33 +110,33 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
             raise StarflowError("`query` needs an `endpoint`, and takes the place of `graphs`")
 
     def portable(self) -> dict[str, Any]:
-        private = {"query", "page", "graphs", *EndpointOptions.model_fields}
+        private = {"query", "page", "cache", "graphs", *EndpointOptions.model_fields}
         return {name: value for name, value in super().portable().items() if name not in private}
 
     def _full(self, names: Sequence[str]) -> list[str]:
         return [composed(terms.expanded(name, self._prefixes | self.prefixes)) for name in names]
 
     def read(self) -> dict[str, Data]:
-        splits = {"train": self._from_rdf([self.store])} if self.store or self.endpoint else {}
+        sources = [source for own in self.sources.values() for source in own]
+        plain = all(isinstance(source, Path) and not _is_rdf(source) for source in sources)
+        if not (self.cache and sources and plain) or self.features or self.prefixes:
+            return self._read()
+        options = self.model_dump(mode="json", exclude={"id"})
+        return {"": cached(sources, options, self.reading, lambda: self._read()[""])}
+
+    def _read(self) -> dict[str, Any]:
+        """RDF is read whole, and first, for its prefixes; tables pass in batches."""
+        graphs = {"train": [self._from_rdf([self.store])]} if self.store or self.endpoint else {}
         for split, sources in self.sources.items():
-            tables = read_tables([s for s in sources if not _is_rdf(s)], SHAPE, self, self.reading)
-            splits[split] = facts_of(tables)
             if rdf := list(filter(_is_rdf, sources)):
-                both = [splits[split], self._from_rdf(rdf)]
-                splits[split] = pa.concat_tables(both, promote_options="default")
-        for split, facts in splits.items():
-            wanted = self._having(facts, self.relations, split) & ~self._having(
-                facts, self.exclude, split
-            )
-            taken = self._having(facts, self.features, split)
-            self.reading.skip("has a relation that was not chosen", (~wanted & ~taken).sum())
-            if split == "train":
-                described = facts.filter(taken)
-            splits[split] = facts if (wanted & ~taken).all() else facts.filter(wanted & ~taken)
-        if not len(splits["train"]):
-            where = self.endpoint or self.store or self.describe("train")
-            linking = " that links two nodes" * bool(self._literals)
-            raise StarflowError(f"{self.key}: there is no fact{linking} in {where}")
+                graphs[split] = [self._from_rdf(rdf)]
+        described: list[Any] = []
+        splits: dict[str, Any] = {}
+        for split in (s for s in SPLITS if s in graphs or s in self.sources):
+            sources = [source for source in self.sources.get(split, ()) if not _is_rdf(source)]
+            batches = _batches(read_tables(sources, SHAPE, self, self.reading))
+            own = described if split == "train" else None
+            splits[split] = self._chosen(chain(batches, graphs.get(split, ())), own)
         data = Triples(
             **splits,
             namespaces=(self.namespace,) * 2,
@@ -136,7 +145,34 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
             anonymous=bool(self._literals),
         )
         self._suspect_header(data)
-        return {"": data} | self._extras(data, described)
+        return {"": data} | self._extras(data, pa.concat_tables([_NOTHING, *described]))
+
+    def _chosen(self, batches: Iterable[Any], described: list[Any] | None) -> Iterator[Any]:
+        """The rows that are facts. The training split gives its features to `described`, and must
+        have each relation that an option names."""
+        named = self._full([*(self.relations or ()), *self.exclude, *self.features])
+        seen, count = set(), 0
+        for facts in batches:
+            if named:
+                seen |= set(encode([facts["relation"]], exact=False)[0].to_pylist())
+                wanted = self._having(facts, self.relations) & ~self._having(facts, self.exclude)
+                taken = self._having(facts, self.features)
+                self.reading.skip("has a relation that was not chosen", (~wanted & ~taken).sum())
+                if described is not None:
+                    described.append(facts.filter(taken).select(ROLES))
+                facts = facts.filter(wanted & ~taken)
+            count += len(facts)
+            yield facts
+        if described is None:
+            return
+        valued = {n for table in self._literals for n in table["relation"].unique().to_pylist()}
+        for name in (name for name in named if name not in seen and name not in valued):
+            hint = did_you_mean(name, sorted(seen))
+            raise StarflowError(f"{self.key}: the data has no relation {name!r}{hint}")
+        if not count:
+            where = self.endpoint or self.store or self.describe("train")
+            linking = " that links two nodes" * bool(self._literals)
+            raise StarflowError(f"{self.key}: there is no fact{linking} in {where}")
 
     def _from_rdf(self, paths: list[Path | None]) -> Any:
         """No path stands for the endpoint."""
@@ -178,22 +214,12 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
         self._literals.append(literals)
         return facts
 
-    def _having(self, facts: Any, relations: Sequence[str] | None, split: str = "") -> Any:
-        """Which facts have one of these relations. In train, each must be there."""
+    def _having(self, facts: Any, relations: Sequence[str] | None) -> Any:
+        """Which facts have one of these relations."""
         if not relations:
             return np.full(len(facts), relations is None)
         names, (codes,) = encode([facts["relation"]], exact=False)
-        places = find(as_names(self._full(relations)), names)
-        valued = {
-            name for table in self._literals for name in table["relation"].unique().to_pylist()
-        }
-        for name in (
-            np.array(self._full(relations))[places < 0].tolist() if split == "train" else ()
-        ):
-            if name not in valued:
-                hint = did_you_mean(name, names.to_pylist())
-                raise StarflowError(f"{self.key}: the data has no relation {name!r}{hint}")
-        return np.isin(codes, places)
+        return np.isin(codes, find(as_names(self._full(relations)), names))
 
     def _extras(self, data: Triples, described: Any) -> dict[str, Data]:
         extras: dict[str, Data] = {}
@@ -218,7 +244,7 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
             owners.append(as_names(heads))
             bags.append(Bags(Lists.singles(np.arange(len(heads))), as_names(attributes)))
         names = pa.concat_arrays(owners)
-        if (find(names, data.names[self.namespace]) >= 0).any():
+        if len(names) and (find(names, data.names[self.namespace]) >= 0).any():
             spaces = (self.namespace, "word")
             extras["features"] = Features(
                 names, Bags.stacked(bags), spaces, self.feature_weight, Tokenizer(), 2
@@ -232,8 +258,11 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
         if self.header is not None or self._literals or len(facts) < 4 or facts.relation is None:
             return
         ends = [facts.head[0], facts.tail[0]]
-        shared = [np.isin(facts.head[1:], ends), np.isin(facts.tail[1:], ends)]
-        if not np.any([*shared, facts.relation[1:] == facts.relation[0]]):
+        shared = (
+            np.isin(own.head, ends) | np.isin(own.tail, ends) | (own.relation == facts.relation[0])
+            for own in facts.take(slice(1, None)).blocks()
+        )
+        if not any(map(np.any, shared)):
             (first,) = data.with_splits({"train": facts.take(np.arange(1))}).table().to_pylist()
             self.reading.note(
                 f"no other fact shares a name with {tuple(first.values())}; "

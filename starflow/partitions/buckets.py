@@ -16,8 +16,6 @@ from starflow.state import randomize, sums_for
 from starflow.task import link_task, relation_task
 from starflow.turns import Turns
 
-FACT = np.dtype([("left", "i4"), ("relation", "i4"), ("right", "i4"), ("weight", "f4")])
-
 
 def rounds_of(parts: int) -> list[list[tuple[int, ...]]]:
     """A round robin: each round uses every part once, and each two parts meet in one round."""
@@ -41,7 +39,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Store:
-    """Entity e is row e // parts of part e % parts. Each two parts have a file of facts."""
+    """Entity e is row e // parts of part e % parts. Each two parts have a file of facts, whose
+    rows are the columns of Links and then any weights' bits."""
 
     folder: Path
     entities: int
@@ -126,21 +125,17 @@ class Bucket:
         sets, every = [], round(self.rounds**0.5)
         for left, right in ((a, b) for a in spans for b in spans):
             facts = np.load(self.store.facts(left, right))
-            facts["left"] += spans[left].start
-            facts["right"] += spans[right].start
-            sets.append(facts[self.version % every :: every] if left == right else facts)
-        facts, first = np.concatenate(sets), spans[self.parts[0]].start
-        links, weights = (
-            Links(*(facts[column].copy() for column in Links._fields)),
-            facts["weight"].copy(),
-        )
+            facts[0] += spans[left].start
+            facts[2] += spans[right].start
+            sets.append(facts[:, self.version % every :: every] if left == right else facts)
+        facts, first = np.concatenate(sets, axis=1), spans[self.parts[0]].start
+        links, weights = Links(*facts[:3]), facts[3].view(np.float32) if len(facts) > 3 else None
         task = replace(
             link_task("triples", links, weights),
             candidates=np.arange(first, space.rows, dtype=np.int32),
             counts=np.concatenate([np.load(self.store.counts(part)) for part in spans]),
         )
-        forward = links.relation < first // 2  # the twins follow the relations
-        tasks = [task, relation_task(links.take(forward), weights[forward])]
+        tasks = [task, relation_task(links, weights)]
         return [
             core.Trainer(space, task.records, task.candidates, task.counts, objective, optimizer)
             for task, objective in zip(tasks, self.plan.tasks.values(), strict=False)

@@ -1,23 +1,23 @@
 """Training in rounds of buckets. The rounds depend on the number of parts alone."""
 
 import math
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from starflow import core, machine
+from starflow import core, machine, spill
 from starflow.checkpoint import Checkpoint
 from starflow.corpus import Corpus
 from starflow.errors import StarflowError
-from starflow.lists import Array, Lists
+from starflow.lists import Array
 from starflow.options import MOST_PARTS, Plan
-from starflow.partitions.buckets import FACT, Bucket, Store, rounds_of
+from starflow.partitions.buckets import Bucket, Store, rounds_of
 from starflow.partitions.cluster import Cluster
 from starflow.specs import LinkSpec
 from starflow.state import Start, bytes_needed, randomize, sums_for
+from starflow.task import Task
 from starflow.training import Loop
 
 
@@ -66,23 +66,26 @@ class PartitionedTraining(Loop):
         randomize(self._relations, plan, np.random.default_rng([seed, 0]))
         self._sums = sums_for(self._relations, plan)
         folder.mkdir(parents=True, exist_ok=True)
-        self._deal(task.records)
+        self._deal(task)
 
-    def _deal(self, records: core.RecordArrays) -> None:
-        store, left, right = self._store, records.inputs, records.members.items
-        assert left is not None and records.relations is not None
-        counts, parts = np.bincount(right, minlength=store.entities), store.parts
+    def _deal(self, task: Task) -> None:
+        store, parts, records = self._store, self._store.parts, task.records
+        counts = np.zeros(store.entities)
+        counts[task.candidates] = task.counts
         for part in range(parts):
             np.save(store.counts(part), counts[part::parts])
-            rows = np.flatnonzero(left % parts == part)
-            groups = Lists.grouped(right[rows] % parts, parts, np.arange(len(rows)))
-            for other, places in enumerate(np.split(groups.items, groups.offsets[1:-1])):
-                own, facts = rows[places], np.ones(len(places), FACT)
-                facts["left"], facts["right"] = left[own] // parts, right[own] // parts
-                facts["relation"] = records.relations[own] - store.entities
-                if records.members.weights is not None:
-                    facts["weight"] = records.members.weights[own]
-                np.save(store.facts(part, other), facts)
+
+        def batch(rows: slice) -> tuple[Array, list[Array]]:
+            assert records.inputs is not None and records.relations is not None
+            left, right = records.inputs[rows], records.members.items[rows]
+            columns = [left // parts, records.relations[rows] - store.entities, right // parts]
+            if records.members.weights is not None:
+                columns.append(records.members.weights[rows].view(np.int32))
+            return left % parts * parts + right % parts, columns
+
+        batches = map(batch, spill.blocks(len(records.members)))
+        for i, columns in enumerate(spill.dealt(batches, parts**2)):
+            np.save(store.facts(*divmod(i, parts)), columns)
 
     def _round(self, epoch: int, part: int) -> tuple[float, int]:
         version, threads = epoch * self.rounds + part, self._cluster.threads(self._threads)
@@ -120,26 +123,21 @@ class PartitionedTraining(Loop):
             super().run(progress, checkpoint)
 
     def result(self) -> tuple[core.Space, Array | None]:
-        """The table is a file without a name, which the system pages in as it is used."""
+        """A large table stays on disk, in a file without a name."""
         store, stride = self._store, self._relations.shape[1]
-        version, rows = self.at.epoch * self.rounds, store.entities + len(self._relations)
+        version, table = self.at.epoch * self.rounds, spill.Growing(store.folder)
         self._sweep(version)
-        with tempfile.TemporaryFile(dir=store.folder) as file:
-            step = max(2**24 // (stride * store.parts), 1)  # rows of each part at a time
-            for first in range(0, store.size(0), step):
-                block = np.empty(
-                    (min(step * store.parts, store.entities - first * store.parts), stride), "f4"
+        for rows in spill.blocks(store.size(0), stride * store.parts):
+            first = rows.start * store.parts
+            block = np.empty((min(rows.stop * store.parts, store.entities) - first, stride), "f4")
+            for part in range(store.parts):
+                own, path = block[part :: store.parts], store.part(part, version)
+                own[:] = np.fromfile(path, "f4", own.size, offset=4 * rows.start * stride).reshape(
+                    own.shape
                 )
-                for part in range(store.parts):
-                    own = block[part :: store.parts]
-                    own[:] = np.fromfile(
-                        store.part(part, version), "f4", own.size, offset=4 * first * stride
-                    ).reshape(own.shape)
-                file.write(block.data)
-            file.write(self._relations.data)
-            file.flush()
-            table = np.asarray(np.memmap(file, np.float32, "r", shape=(rows, stride)))
-        return core.Space(table, self.plan.dim, rows), None
+            table.append(block)
+        table.append(self._relations)
+        return core.Space(table.array(), self.plan.dim, store.entities + len(self._relations)), None
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"partitions": self._store.parts}

@@ -114,13 +114,19 @@ def test_edges_of_a_network_are_discovered_once():
 
 
 def test_calibrated_predictions_carry_probabilities():
-    done = run("calibrate", "refit", before=[{"split": {"valid": 0.1, "test": 0.1}}])
+    done = run("calibrate", "refit", before=[{"split": {"valid": 0.2, "test": 0.1}}])
     assert done.metrics["tasks"]["calibrate"]["test"]["accuracy"] > 0.85
     done.model.save("m.safetensors")
     model = starflow.load("m.safetensors")
-    first, second = model.predict(head="person0", relation="works_at", k=2)
-    assert (first.name, first.probability > 0.8, second.probability < 0.5) == ("firm0", True, True)
-    assert model.predict(head="person0", relation="works_at", threshold=0.7) == [first]
+    answers = [model.predict(head=head, relation=r, k=2) for head, r, _ in WITHHELD]
+    assert [first.name for first, _ in answers] == [tail for *_, tail in WITHHELD]
+    true, false = np.median([[each.probability for each in own] for own in answers], axis=0)
+    assert true > 0.8
+    assert false < 0.5
+    first = answers[0][0]
+    assert model.predict(head="person0", relation="works_at", threshold=first.probability) == [
+        first
+    ]
     with pytest.raises(StarflowError, match="no validation split"):
         run("calibrate")
 

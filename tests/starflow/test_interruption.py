@@ -114,16 +114,16 @@ def test_a_kill_while_publishing_is_finished_by_the_next_run(flow, monkeypatch):
 
 def test_a_full_disk_keeps_the_last_checkpoint_and_the_earlier_run(flow, interrupted, monkeypatch):
     starflow.run(flow, out="run")
-    before, saves, real = contents("run"), iter(range(10**6)), storage.save_file
+    before, saves, real = contents("run"), iter(range(10**6)), storage._save
 
-    def filling(arrays, path, metadata):
-        real(arrays, path, metadata)
+    def filling(path, *arguments):
+        real(path, *arguments)
         if next(saves) >= 5:
             os.truncate(path, 100)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "save_file", filling)
+        patch.setattr(storage, "_save", filling)
         interrupted(-1, overwrite=True)
     assert contents("run") == before
     assert (

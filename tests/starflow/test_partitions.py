@@ -44,7 +44,7 @@ def test_a_planted_graph_is_learned_in_parts(parts, more):
     done = run("evaluate", "refit", out="run", partitions=parts, epochs=20, **more)
     training, facts = done.metrics["training"], len(done.data["triples"].splits["train"])
     assert training["partitions"] == parts
-    assert 1 <= training["examples"] / (20 * 3 * facts) < 1.7
+    assert 1 <= training["examples"] / (20 * 4 * facts) < 1.7
     assert done.metrics["tasks"]["triples"]["test"]["hits@10"] > 0.9
     assert (
         starflow.load("run").predict(head="person5", relation="lives_in", keep_known=True)[0].name

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from starflow import spill
 from starflow.known import Known, Links
 from starflow.link_task import LinkTask
-from starflow.lists import Array, Lists, combine
+from starflow.lists import Array, Lists, combine, offsets_of
 from starflow.vocabulary import REVERSE
 
 _SHOWN = 2  # paths, and similar facts, for each fact
 _LOOKED_AT = 24  # paths for each fact
 _TRIALS = 64  # random paths of one kind, to see how often the relation joins their ends
+_DRAWN_FROM = 4096  # about so many facts of each relation stand for all of them
 _NONE = -2  # the second step of a path that has one
 
 
@@ -17,8 +19,14 @@ class Evidence:
     def __init__(self, task: LinkTask, known: Known) -> None:
         self._task, self._known, self._links = task, known, known.links
         vocabulary, rows = task.model.vocabulary, task.model.space.rows
-        self._starts = self._links.left.searchsorted(np.arange(rows + 1))
-        self._by_relation = Lists.grouped(self._links.relation + 1, rows + 1, np.arange(len(known)))
+        self._starts = offsets_of(spill.tally(self._links.left, rows))
+        sizes = spill.tally(spill.apply(lambda own: own + 1, self._links.relation))
+        random = np.random.default_rng(0)
+        self._some = self._links.where(
+            lambda own: random.random(len(own.left)) * sizes[own.relation + 1] < _DRAWN_FROM
+        )
+        places = np.arange(len(self._some.left))
+        self._by_relation = Lists.grouped(self._some.relation + 1, rows + 1, places)
         self._turned = np.append(np.arange(rows, dtype=np.int32), [_NONE, -1])
         self._twins, self._name = range(0), task.model.readable
         if task.spec.relations and not task.spec.symmetric:
@@ -53,7 +61,7 @@ class Evidence:
             np.repeat(c[some], _TRIALS) for c in (relations, firsts, seconds)
         )
         edges = self._by_relation
-        step = self._links.take(
+        step = self._some.take(
             edges.items[edges.offsets[first + 1] + random.integers(edges.sizes[first + 1])]
         )
         _, low, high, _ = known.runs(step.right, second.clip(min=-1))
@@ -90,11 +98,11 @@ class Evidence:
         return described
 
     def _closeness(self, row: int, others: Array) -> Array:
-        distinct, back = np.unique(others, return_inverse=True)
-        vectors = self._task.model.space.vectors
-        near = vectors[distinct]
-        lengths = np.sqrt(np.einsum("ij,ij->i", near, near) * (vectors[row] @ vectors[row]))
-        return (near @ vectors[row] / lengths.clip(min=1e-30))[back]
+        distinct, back = np.unique(np.append(others, row), return_inverse=True)
+        near = spill.take(self._task.model.space.vectors, distinct)
+        squares = np.einsum("ij,ij->i", near, near)
+        lengths = np.sqrt(squares * squares[back[-1]])
+        return (near @ near[back[-1]] / lengths.clip(min=1e-30))[back[:-1]]
 
     def similar(self, facts: Links) -> list[list[str]]:
         """The relation's facts with the nearest ends, among those that share one if any do."""
@@ -107,7 +115,7 @@ class Evidence:
             right = np.concatenate([after, np.full(len(before), tail)])
             if not len(left):
                 own = self._by_relation.take(np.array([relation + 1])).items
-                left, _, right = self._links.take(own[:: len(own) // most + 1])
+                left, _, right = self._some.take(own[:: len(own) // most + 1])
             scores = self._closeness(head, left) + self._closeness(tail, right)
             best = [
                 at

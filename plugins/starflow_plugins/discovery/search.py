@@ -93,7 +93,7 @@ def most_popular(task: LinkTask, links: Links, relations: Array, known: Known, k
     """The baseline: the facts that would be commonest if a relation's ends met at random."""
     found, scores, width = [], [], 4 * int(k**0.5) + 10
     for relation in relations:
-        own = links.take(links.relation == relation)
+        own = links.having(relation)
         ends = []
         for column in (own.left, own.right):
             rows, counts = np.unique(column, return_counts=True)

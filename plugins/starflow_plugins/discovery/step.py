@@ -112,19 +112,19 @@ class Discover(Step):
 
     def _doubtful(self, task: LinkTask) -> tuple[Links, Array]:
         known = task.model.known
-        facts = known.links
-        wanted = np.isin(facts.relation, self._relations(task)) & (
-            task.candidates().places(facts.right) >= 0
-        )
-        wanted &= (facts.left <= facts.right) | (not task.spec.symmetric)
-        for rows, side in ((facts.left, "head"), (facts.right, "tail")):
-            listed = self._listed(task, side, Types(task, facts))  # type: ignore[arg-type]
-            wanted &= True if listed is None else np.isin(rows, listed)
-        if self.entities is not None:
-            wanted &= np.isin(facts.left, self._entities(task)) | np.isin(
-                facts.right, self._entities(task)
-            )
-        facts = facts.take(wanted)
+        types, relations = Types(task, known.links), self._relations(task)
+        listed = self._listed(task, "head", types), self._listed(task, "tail", types)
+
+        def wanted(facts: Links) -> Array:
+            kept = np.isin(facts.relation, relations) & (task.candidates().places(facts.right) >= 0)
+            kept &= (facts.left <= facts.right) | (not task.spec.symmetric)
+            for rows, own in zip((facts.left, facts.right), listed, strict=True):
+                kept &= True if own is None else np.isin(rows, own)
+            if self.entities is not None:
+                kept &= np.isin([facts.left, facts.right], self._entities(task)).any(axis=0)
+            return kept
+
+        facts = known.links.where(wanted)
         scores = task.score(facts) + task.crowding(facts, known)
         order = np.argsort(np.where(np.isfinite(scores), scores, np.inf), kind="stable")[: self.k]
         order = order[np.isfinite(scores[order])]
@@ -137,7 +137,7 @@ class Discover(Step):
         known = task.model.known
         # Ratings below the threshold are known and not learned too, so there nothing is measured.
         learned = known.only_learned if task.spec.reverse else known
-        held = known.links.take(~known.learned & task.spec.reverse)
+        held = known.only_held.links if task.spec.reverse else Links.stacked([])
         held = held.take(np.isin(held.relation, self._relations(task)))
         count = len(held.left) // (1 + task.spec.symmetric)
         fields, room = self._fields(task, learned), min(count, 3 * self.k)

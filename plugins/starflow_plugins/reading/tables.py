@@ -24,6 +24,7 @@ from starflow_plugins.reading.lines import Lines, ending, opened, read_lines
 
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
 _MOST_JOINED = 1000  # lines in one quoted field
+_PARQUET_ROWS = 2**20
 _SEPARATOR_NAMES = {"\t": "tabs", SPACES: "spaces", ",": "commas", ";": "semicolons"}
 
 
@@ -105,11 +106,16 @@ def _headings(roles: layout.Roles, header: list[str] | None) -> dict[str, list[s
 
 
 def _from_columns(
-    columns: Mapping[Any, Any], shape: Shape, options: TableOptions, lines: Lines | str
+    columns: Mapping[Any, Any],
+    shape: Shape,
+    options: TableOptions,
+    lines: Lines | str,
+    first: Mapping[Any, Any] | None = None,
 ) -> Table:
+    """The roles follow from the source's `first` batch, where this is a later one."""
     values = list(columns.values())
     header = None if all(isinstance(key, int) for key in columns) else list(map(str, columns))
-    sample = [_text(column[: layout.SAMPLE]).to_pylist() for column in values]
+    sample = [_text(column[: layout.SAMPLE]).to_pylist() for column in (first or columns).values()]
     source = lines if isinstance(lines, str) else lines.source
     if len(set(map(len, values))) > 1:
         raise StarflowError(f"{source}: the columns differ in length")
@@ -162,6 +168,21 @@ def _json_tables(
                 ) from None
         if rows:
             yield _from_columns(_columns_of(rows), shape, options, lines)
+
+
+def _parquet_tables(source: Path, shape: Shape, options: TableOptions) -> Iterator[Table]:
+    import pyarrow.parquet
+
+    first, row = None, 1
+    try:
+        with opened(source) as file:
+            for batch in pyarrow.parquet.ParquetFile(file).iter_batches(_PARQUET_ROWS):
+                numbers = np.arange(row, row := row + len(batch))
+                lines = Lines(str(source), pa.nulls(len(batch), TEXT), numbers, "row")
+                first = first or _columns_of(batch)
+                yield _from_columns(_columns_of(batch), shape, options, lines, first)
+    except pa.ArrowException as error:
+        raise StarflowError(f"cannot read {source} as Parquet: {error}") from error
 
 
 def _join_quoted(lines: Lines, separator: str | None) -> Lines:
@@ -283,14 +304,7 @@ def _tables(source: Any, shape: Shape, options: TableOptions, reading: Reading) 
     elif ending(source) in (".jsonl", ".ndjson"):
         yield from _json_tables(source, shape, options, reading)
     elif ending(source) == ".parquet":
-        import pyarrow.parquet
-
-        try:
-            with opened(source) as file:
-                table = pyarrow.parquet.ParquetFile(file).read()
-        except pa.ArrowException as error:
-            raise StarflowError(f"cannot read {source} as Parquet: {error}") from error
-        yield _from_columns(_columns_of(table), shape, options, str(source))
+        yield from _parquet_tables(source, shape, options)
     else:
         yield from _delimited(source, shape, options, reading)
 

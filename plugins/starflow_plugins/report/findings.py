@@ -1,11 +1,12 @@
 """What one task's ranks show: baselines, weak spots and examples."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from starflow import Model, Ranks, Records, Triples
+from starflow import Model, Ranks, Records, Triples, spill
 from starflow.known import Links
 from starflow.lists import Array, Lists
 from starflow.ranks import Questions, sample
@@ -25,14 +26,15 @@ def chance(ranks: Ranks) -> Ranks:
     return replace(many, query=np.arange(len(many)), raw=drawn, filtered=drawn)
 
 
-def _training_answers(model: Model, name: str, data: Triples | Records) -> Links:
+def _training_answers(model: Model, name: str, data: Triples | Records) -> Iterator[Links]:
     if isinstance(data, Triples):
-        spec = model.specs[name]
+        spec, rows = model.specs[name], FactRows(model.vocabulary, data)
         assert isinstance(spec, LinkSpec)
-        facts = FactRows(model.vocabulary, data).seen(data.splits["train"].positive)
-        return spec.both_ways(model.vocabulary, facts)
-    rows = model.vocabulary.bags(data.namespaces[1], data.splits["train"].members).items
-    return Links(rows, np.full(len(rows), -1), rows)
+        for facts in data.splits["train"].blocks():
+            yield spec.both_ways(model.vocabulary, rows.seen(facts.positive))
+    else:
+        items = model.vocabulary.bags(data.namespaces[1], data.splits["train"].members).items
+        yield Links(items, np.full(len(items), -1), items)
 
 
 def popularity(evaluation: Evaluation, name: str, data: Triples | Records) -> Ranks | None:
@@ -41,13 +43,17 @@ def popularity(evaluation: Evaluation, name: str, data: Triples | Records) -> Ra
     among, queries = questions.candidates, questions.queries
     if isinstance(among, Lists) or "train" not in data.splits or name not in model.specs:
         return None
-    train = _training_answers(model, name, data)
-    answers = Lists.grouped(train.relation + 1, model.space.rows + 1, among.places(train.right))
     chosen = sample(len(questions.rows), SAMPLE)
     owners, ranks = questions.answers.owners[chosen], np.empty(len(chosen))
     relations = np.full(len(chosen), -1) if queries.relations is None else queries.relations[owners]
-    for relation in np.unique(relations):
-        own = answers.take(np.array([relation + 1])).items
+    asked = np.unique(relations)
+    bins = np.full(model.space.rows + 1, len(asked), np.int32)  # the last is for the others
+    bins[asked] = np.arange(len(asked))
+    batches = (
+        (bins[own.relation], [among.places(own.right)])
+        for own in _training_answers(model, name, data)
+    )
+    for relation, (own,) in zip(asked, spill.dealt(batches, len(asked) + 1), strict=False):
         counts = np.bincount(own[own >= 0], minlength=len(among))
         tally = np.bincount(counts)
         for i in np.flatnonzero(relations == relation):

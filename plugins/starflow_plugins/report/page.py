@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from starflow import Output, Ranks, Records, Run, Step, Triples, __version__
+from starflow import Output, Ranks, Records, Run, Step, Triples, __version__, spill
 from starflow.lists import Array
 from starflow.ranks import sample
 from starflow.steps.evaluate import Evaluation
@@ -108,7 +108,9 @@ def _map(run: Run) -> list[Markup]:
     return [
         tag("h2", "Map"),
         tag("p", f"{about}, along their two main directions. Point at one to see its name."),
-        charts.vector_map(list(map(model.readable, rows.tolist())), model.space.vectors[rows]),
+        charts.vector_map(
+            list(map(model.readable, rows.tolist())), spill.take(model.space.vectors, rows)
+        ),
     ]
 
 
