@@ -44,20 +44,20 @@ def save(path: Path, texts: Iterable[str]) -> str:
 
 
 def generated(entities: int, count: int) -> Path:
-    """A graph of 200 equal groups. Each of 50 relations leads from each group to one other, and
-    there to member n with odds 1/n. The heads take turns, in a shuffled order."""
+    """Entities lie in 100 regions and are of 10 kinds. Each of 20 relations leads to one kind in
+    the head's region, and there to member n with odds 1/n. The heads take turns, shuffled."""
     import pyarrow as pa
     import pyarrow.csv
 
-    random, groups, path = np.random.default_rng(0), 200, Path("generated.tsv")
-    leads, order = random.integers(groups, size=(50, groups)), random.permutation(entities)
+    random, path = np.random.default_rng(0), Path("generated.tsv")
+    order = random.permutation(entities)
     plain = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
     with path.open("wb") as file:
         for first in range(0, count, 10**6):
             heads = order[np.arange(first, min(first + 10**6, count)) % entities]
-            relations = random.integers(50, size=len(heads))
-            members = ((entities // groups + 1) ** random.random(len(heads))).astype(int) - 1
-            tails = members * groups + leads[relations, heads % groups]
+            relations = random.integers(20, size=len(heads))
+            members = ((entities // 1000 + 1) ** random.random(len(heads))).astype(int) - 1
+            tails = members * 1000 + relations % 10 * 100 + heads % 100
             pyarrow.csv.write_csv(pa.table([heads, relations, tails], list("hrt")), file, plain)
     return path
 

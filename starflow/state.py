@@ -16,6 +16,8 @@ from starflow.options import Plan, Scoring
 from starflow.records import Data
 from starflow.vocabulary import REVERSE, Vocabulary
 
+_LEAN = 0.3  # about one step, which relations that are far from symmetric can take back
+
 
 @dataclass(frozen=True)
 class Start:
@@ -73,6 +75,13 @@ def randomize(rows: Array, plan: Plan, random: np.random.Generator) -> None:
     rows[:, plan.dim :] = 0
 
 
+def lean(relations: Array, plan: Plan, task: str) -> None:
+    """Relations that multiply start a little way toward the identity, so that neighbours attract
+    from the first step. Without that, a large sparse graph takes many epochs to learn anything."""
+    if (operator := plan.tasks[task].operator) != "add":
+        relations[:, : plan.dim : 1 if operator == "diagonal" else 2] += _LEAN
+
+
 def sums_for(vectors: Array, plan: Plan) -> Array:
     shape = core.Optimizer.shape(plan.optimizer, vectors.shape)
     sums = core.zeros(*shape) if plan.optimizer == "adagrad" else np.zeros(shape, np.float32)
@@ -99,9 +108,13 @@ class State:
     def _randomize(self, corpus: Corpus, plan: Plan, seed: int) -> None:
         """N-grams start at zero, as most are rare; so do names that only features describe."""
         random, spans = np.random.default_rng([seed, 0]), corpus.vocabulary.spans
+        related = [name for name, task in corpus.tasks.items() if task.kind == "triples"]
         for table in self._tables(self.vectors):
-            for span in (s for n, s in spans.items() if n == REVERSE or not n.startswith("~")):
-                randomize(table[span.start : span.stop], plan, random)
+            for namespace, span in spans.items():
+                if namespace == REVERSE or not namespace.startswith("~"):
+                    randomize(table[span.start : span.stop], plan, random)
+                if related and namespace in ("relation", REVERSE):
+                    lean(table[span.start : span.stop], plan, related[0])
             table[corpus.described_only] = 0
 
     def _inherit(self, corpus: Corpus, start: Start) -> None:

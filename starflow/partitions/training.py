@@ -16,7 +16,7 @@ from starflow.options import MOST_PARTS, Plan
 from starflow.partitions.buckets import Bucket, Store, rounds_of
 from starflow.partitions.cluster import Cluster
 from starflow.specs import LinkSpec
-from starflow.state import Start, bytes_needed, randomize, sums_for
+from starflow.state import Start, bytes_needed, lean, randomize, sums_for
 from starflow.task import Task
 from starflow.training import Loop
 
@@ -64,6 +64,7 @@ class PartitionedTraining(Loop):
         self._store = Store(folder.absolute(), entities, plan.partitions)
         self._relations = core.zeros(vocabulary.rows - entities, plan.dim)
         randomize(self._relations, plan, np.random.default_rng([seed, 0]))
+        lean(self._relations, plan, next(iter(corpus.tasks)))
         self._sums = sums_for(self._relations, plan)
         folder.mkdir(parents=True, exist_ok=True)
         self._deal(task)

@@ -1,0 +1,125 @@
+"""Arrays on disk, and whole runs with blocks so small that everything takes that path."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import planted
+import starflow
+from starflow import spill
+
+values = st.lists(st.integers(0, 6), max_size=60).map(lambda own: np.array(own, np.int32))
+
+
+def shrink(monkeypatch):
+    monkeypatch.setattr(spill, "BLOCK", 7)
+    monkeypatch.setattr(spill, "LARGE", 64)
+
+
+@given(values)
+def test_blockwise_work_is_that_of_numpy(numbers):
+    with pytest.MonkeyPatch.context() as patch:
+        shrink(patch)
+        doubled = spill.apply(lambda own: 2 * own, numbers)
+        assert spill.is_mapped(doubled) == (numbers.nbytes > 64)
+        assert np.array_equal(doubled, 2 * numbers)
+        assert np.array_equal(spill.loaded(doubled), doubled)
+        assert np.array_equal(spill.tally(doubled, 3), np.bincount(doubled, minlength=3))
+        rows = np.random.default_rng(0).permutation(len(numbers)).repeat(2)
+        assert np.array_equal(spill.take(doubled, rows), doubled[rows])
+        blockwise = spill.crc(doubled)
+    assert blockwise == spill.crc(2 * numbers)
+
+
+@given(values)
+def test_dealing_keeps_each_bins_order(bins):
+    with pytest.MonkeyPatch.context() as patch:
+        shrink(patch)
+        rows = np.arange(len(bins))
+        dealt = spill.dealt(((bins[own], [rows[own]]) for own in spill.blocks(len(bins))), 7)
+        assert [own.tolist() for (own,) in dealt] == [rows[bins == i].tolist() for i in range(7)]
+
+
+def everything(out, **train):
+    steps = [
+        {"triples": {"path": "graph.tsv"}},
+        "audit",
+        "split",
+        {"train": planted.QUICK | {"epochs": 3} | train},
+        {"evaluate": {"by": ["side"]}},
+        {"predict": {"head": "person3", "relation": "knows"}},
+        "discover",
+        {"export": {"path": "vectors.tsv"}},
+        "report",
+    ]
+    done, model = starflow.run({"steps": steps}, out=out), starflow.load(out)
+    metrics = json.loads(Path(out, "metrics.json").read_text())
+    return done.model.space.on_disk, {
+        "tasks": metrics["tasks"],
+        "files": [Path(out, name).read_text() for name in ("predict.tsv", "vectors.tsv")],
+        "found": done.tables["discover"].drop_columns("score"),  # whose rounding follows the blocks
+        "heads": model.predict(relation="lives_in", tail="town3", keep_known=True),
+        "tails": model.predict(head="person3", relation="knows"),
+        "neighbors": model.neighbors("town3"),
+        "vectors": model.vectors().tobytes(),
+    }
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_run_in_small_blocks_gives_the_same_results(parts, write, monkeypatch):
+    facts = planted.graph(48, 4)
+    write("graph.tsv", planted.table(facts + facts[:9]))
+    _, expected = everything("whole", partitions=parts)
+    shrink(monkeypatch)
+    monkeypatch.setattr(spill, "BLOCK", 97)
+    on_disk, found = everything("blocks", partitions=parts)
+    assert on_disk == (parts > 1)
+    assert found == expected
+
+
+class TestCache:
+    @pytest.fixture(autouse=True)
+    def graph(self, write, monkeypatch):
+        write("graph.tsv", planted.table(planted.graph(24, 4)))
+        shrink(monkeypatch)
+
+    def kept(self):
+        return list(Path(".cache/starflow").glob("*"))
+
+    def is_reused(self, reading):
+        return any("reused" in note for note in reading.notes)
+
+    def test_a_later_run_reuses_the_encoded_triples(self, read):
+        first, second = read("triples", "graph.tsv"), read("triples", "graph.tsv")
+        assert (self.is_reused(first), self.is_reused(second)) == (False, True)
+        assert second.data.table() == first.data.table()
+        assert Path(".cache/starflow").stat().st_mode & 0o077 == 0
+
+    def test_other_options_read_afresh(self, read):
+        read("triples", "graph.tsv")
+        fewer = read("triples", "graph.tsv", relations="speaks")
+        assert set(fewer.data.table()["relation"].to_pylist()) == {"speaks"}
+
+    def test_an_edit_is_seen_though_size_and_date_stay(self, read):
+        read("triples", "graph.tsv")
+        path, before = Path("graph.tsv"), Path("graph.tsv").stat()
+        path.write_text(path.read_text().replace("town1", "city1"))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert "city1" in read("triples", "graph.tsv").data.names["entity"].to_pylist()
+
+    def test_a_damaged_copy_is_replaced(self, read):
+        expected, (path,) = read("triples", "graph.tsv").data.table(), self.kept()
+        path.write_bytes(path.read_bytes()[:-40] + bytes(40))
+        assert read("triples", "graph.tsv").data.table() == expected
+
+    def test_no_copy_outlasts_its_source_or_is_made_unasked(self, read, write):
+        read("triples", "graph.tsv")
+        Path("graph.tsv").rename("moved.tsv")
+        read("triples", "moved.tsv", cache=False)
+        read("triples", write("small.tsv", "a\tb\tc\n"))
+        assert self.kept() == []
