@@ -47,7 +47,8 @@ def _pointer(array: Array | None, dtype: str, *shape: int) -> Any:
 
 def _ids(array: Array | None, count: int, limit: int, lowest: int = 0, dtype: str = "i4") -> Any:
     if array is not None and array.size:
-        _require(array.min() >= lowest and array.max() < limit, "an id out of range")
+        low, high = (array.item(),) * 2 if array.size == 1 else (array.min(), array.max())
+        _require(low >= lowest and high < limit, "an id out of range")
     return _pointer(array, dtype, count)
 
 

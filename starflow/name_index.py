@@ -59,6 +59,12 @@ class NameIndex:
             lib.sf_find(self._index, *given, len(out), add, ffi.from_buffer("int32_t[]", out))
         return codes
 
+    def code(self, name: str) -> int:
+        """One name's code, or -1, without the cost of making arrays."""
+        data, found = name.encode(), ffi.new("int32_t *")
+        lib.sf_find(self._index, data, [0, len(data)], 1, False, found)
+        return found[0]
+
     def buffers(self) -> tuple[Array, Array]:
         offsets = self._offsets[: len(self) + 1]
         return self._bytes[: offsets[-1]], offsets

@@ -134,6 +134,11 @@ def find(names: Names, among: Names) -> Array:
         return to_numpy(pc.index_in(names, value_set=among).fill_null(-1))
     if (names := as_names(names)).equals(among := whole(among)):
         return np.arange(len(names), dtype=np.int32)
-    index = NameIndex()  # it takes a quarter of the memory of Arrow's table
-    index.codes(*buffers(among), add=True)
-    return index.codes(*buffers(names), add=False)
+    return indexed(among).codes(*buffers(names), add=False)
+
+
+def indexed(names: Names) -> NameIndex:
+    """It takes a quarter of the memory of Arrow's own table."""
+    index = NameIndex()
+    index.codes(*buffers(whole(names)), add=True)
+    return index

@@ -1,10 +1,8 @@
 """Which row each name has. A namespace is one run of rows; those that start with ~ are hidden."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import core
@@ -12,7 +10,8 @@ from starflow.bags import Bags
 from starflow.console import shortened
 from starflow.errors import StarflowError, UnknownNameError, did_you_mean, unknown
 from starflow.lists import Array, Lists
-from starflow.names import TEXT, Names, as_names, composed, find, rewrite, spelt, to_numpy
+from starflow.name_index import NameIndex
+from starflow.names import Names, as_names, composed, find, indexed, rewrite, spelt, to_numpy
 from starflow.tokenizer import Tokenizer
 
 REVERSE = "~reverse"  # each relation's twin, in the relations' order
@@ -33,7 +32,7 @@ class Vocabulary:
             self.rows += len(column)
         if 2 * self.rows > core.MOST_ROWS:
             raise StarflowError(f"{self.rows:,} names are past the limit of 2^30")
-        self._scan = lru_cache(4096)(self._scan_for)
+        self._indexes: dict[str, NameIndex] = {}
 
     @property
     def namespaces(self) -> list[str]:
@@ -65,21 +64,14 @@ class Vocabulary:
             rows[missing] = self.find(namespace, again)
         return rows
 
-    def _scan_for(self, namespace: str, name: str) -> int:
-        # A scan costs less than scoring these names, and needs no index built at start-up.
-        span = self.span(namespace)
-        for each in dict.fromkeys([name, self.spelling(name)]):
-            place = pc.index(self.names[namespace], pa.scalar(each, TEXT)).as_py()
-            if place >= 0:
-                return span.start + place
-        return -1
-
     def row(self, namespace: str, name: object) -> int:
         """One name's row. An unknown name is an error that offers the nearest ones."""
-        row = self._scan(namespace, spelt(name))
-        if row < 0:
-            raise self.unknown(namespace, spelt(name))
-        return row
+        start, name = self.span(namespace).start, spelt(name)
+        if (index := self._indexes.get(namespace)) is None:
+            index = self._indexes[namespace] = indexed(self.names[namespace])
+        if (place := index.code(name)) < 0 and (place := index.code(self.spelling(name))) < 0:
+            raise self.unknown(namespace, name)
+        return start + place
 
     def require(self, namespace: str, names: Names) -> Array:
         rows = self.lookup(namespace, names)

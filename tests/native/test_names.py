@@ -14,4 +14,5 @@ def test_codes_are_those_of_a_dict(batches):
     for batch, add in batches:
         expected = [naive.setdefault(n, len(naive)) if add else naive.get(n, -1) for n in batch]
         assert index.codes(*buffers(pa.array(batch, pa.large_string())), add).tolist() == expected
+        assert [index.code(name) for name in batch] == expected
     assert from_buffers(*index.buffers()).to_pylist() == list(naive)
