@@ -14,6 +14,23 @@ import numpy as np
 from common import THREADS, Figures, hits_at_10, lines, rows, timed
 
 TRAIN, TEST = Path("train.txt"), Path("test.txt")
+RELATION = {"name": "any", "lhs": "all", "rhs": "all", "operator": "complex_diagonal"}
+BIGGRAPH = {
+    "entity_path": "entities",
+    "edge_paths": ["train"],
+    "checkpoint_path": "model",
+    "entities": {"all": {"num_partitions": 1}},
+    "relations": [RELATION],
+    "dynamic_relations": True,
+    "global_emb": False,
+    "comparator": "dot",
+    "loss_fn": "softmax",
+    "lr": 0.1,
+    "num_batch_negs": 50,
+    "regularization_coef": 0.05,
+    "eval_fraction": 0,
+    "workers": THREADS,
+}
 
 
 def pykeen(job: str) -> Figures:
@@ -44,26 +61,7 @@ def biggraph(job: str) -> Figures:
     from torchbiggraph.train import train
 
     splits = ["train", "valid", "test"]
-    relation = {"name": "any", "lhs": "all", "rhs": "all", "operator": "complex_diagonal"}
-    settings = {
-        "entity_path": "entities",
-        "edge_paths": ["train"],
-        "checkpoint_path": "model",
-        "entities": {"all": {"num_partitions": 1}},
-        "relations": [relation],
-        "dynamic_relations": True,
-        "dimension": 256,
-        "global_emb": False,
-        "comparator": "dot",
-        "loss_fn": "softmax",
-        "lr": 0.1,
-        "num_epochs": 5,
-        "num_uniform_negs": 206,
-        "num_batch_negs": 50,
-        "regularization_coef": 0.05,
-        "eval_fraction": 0,
-        "workers": THREADS,
-    }
+    settings = BIGGRAPH | {"dimension": 256, "num_epochs": 5, "num_uniform_negs": 206}
     config, files = parse_config(settings), [Path(f"{split}.txt") for split in splits]
     convert_input_data(
         config.entities,
@@ -84,7 +82,7 @@ def biggraph(job: str) -> Figures:
     seconds = timed(lambda: train(config))[1]
     ranking = {
         "edge_paths": ["test"],
-        "relations": [relation | {"all_negs": True}],
+        "relations": [RELATION | {"all_negs": True}],
         "num_uniform_negs": 0,
     }
     config = parse_config(settings | ranking)
@@ -96,6 +94,35 @@ def biggraph(job: str) -> Figures:
         "epoch": min(np.diff(ends)),
         "ranking": ranked,
     }
+
+
+def biggraph_in_parts(job: str) -> Figures:
+    """One epoch of the generated graph in `job` parts, at dim 128 with 50 + 50 negatives.
+
+    Its own importer takes a line at a time in Python, so its files are written here, untimed.
+    """
+    import h5py
+    from torchbiggraph.config import parse_config
+    from torchbiggraph.train import train
+
+    parts, (heads, relations, tails) = int(job), np.loadtxt("generated.tsv", "i4", unpack=True)
+    places = np.random.default_rng(0).permutation(max(heads.max(), tails.max()) + 1).astype("i4")
+    heads, tails = places[heads], places[tails]
+    for folder in ("entities", "train"):
+        Path(folder).mkdir()
+    Path("entities/dynamic_rel_count.txt").write_text(str(relations.max() + 1))
+    for left in range(parts):
+        Path(f"entities/entity_count_all_{left}.txt").write_text(str(len(places[left::parts])))
+        own = np.flatnonzero(heads % parts == left)
+        for right in range(parts):
+            at = own[tails[own] % parts == right]
+            columns = {"lhs": heads[at] // parts, "rel": relations[at], "rhs": tails[at] // parts}
+            with h5py.File(f"train/edges_{left}_{right}.h5", "w") as file:
+                file.attrs["format_version"] = 1
+                file.update({name: column.astype("i8") for name, column in columns.items()})
+    settings = {"dimension": 128, "num_epochs": 1, "num_uniform_negs": 50}
+    config = parse_config(BIGGRAPH | settings | {"entities": {"all": {"num_partitions": parts}}})
+    return {"epoch": timed(lambda: train(config))[1]}
 
 
 def fasttext(job: str) -> Figures:

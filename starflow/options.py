@@ -108,6 +108,8 @@ class Plan(Options):
     """The cap on the length of a row of the left table; 0 for none."""
     init_scale: NonNegative = 0.01
     """The standard deviation of the numbers at the start."""
+    init_identity: NonNegative = 0.0
+    """At 1, relations start as the identity: quicker to learn from few passes, but less sharp."""
     tables: Literal["shared", "separate"] = "shared"
     """Whether a name has one vector, or one for each side."""
     emphasis: Annotated[int, Field(ge=1, le=100)] = 1

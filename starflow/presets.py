@@ -60,9 +60,12 @@ def _triples(shape: Shape) -> Recipe:
     negatives = shape.pick(128, 256, 1024) * (
         1 + (shape.examples > 750_000 and shape.preset != "best")
     )
-    return {
+    epochs = shape.epochs(3, 8, 20)
+    # From random relations, a large graph learns nothing until each entity has had many turns.
+    brief = shape.candidates > 1e5 and epochs * shape.examples < 50 * shape.candidates
+    return ({"init_identity": 1, "learning_rate": 0.1} if brief else {}) | {
         "dim": shape.dim(128, 512, 1024),
-        "epochs": shape.epochs(3, 8, 20),
+        "epochs": epochs,
         "negatives": negatives,
         "batch": shape.batch(64),
         "chunk": max(negatives, 512),
@@ -71,7 +74,13 @@ def _triples(shape: Shape) -> Recipe:
 
 
 def _relations(shape: Shape) -> Recipe:
-    return {"weight": shape.pick(0, 0.25, 0.25), "negatives": shape.pick(32, 32, 128)}
+    """Telling relations apart teaches more the more of them there are, and nothing with a few."""
+    share = min(round(shape.candidates / 500, 1), 1) if shape.candidates >= 50 else 0
+    return {
+        "weight": shape.pick(0, 1, 2) * share,
+        "negatives": shape.pick(128, 128, 512),
+        "regularization": 0,  # the main task already pays it for each fact
+    }
 
 
 def _sparse(shape: Shape) -> Recipe:
@@ -196,10 +205,7 @@ def _part(recipe: Mapping[str, Any], kind: type[Plan] | type[Objective]) -> Reci
 
 def is_probed(task: Task, preset: Preset) -> bool:
     """Whether no one weight of the regulariser serves all data of this kind."""
-    kinds = {
-        "balanced": ("triples", "relations"),
-        "best": ("triples", "relations", "pairs", "labels"),
-    }
+    kinds = {"balanced": ("triples",), "best": ("triples", "pairs", "labels")}
     return task.kind in kinds.get(preset, ())
 
 

@@ -16,8 +16,6 @@ from starflow.options import Plan, Scoring
 from starflow.records import Data
 from starflow.vocabulary import REVERSE, Vocabulary
 
-_LEAN = 0.3  # about one step, which relations that are far from symmetric can take back
-
 
 @dataclass(frozen=True)
 class Start:
@@ -76,10 +74,9 @@ def randomize(rows: Array, plan: Plan, random: np.random.Generator) -> None:
 
 
 def lean(relations: Array, plan: Plan, task: str) -> None:
-    """Relations that multiply start a little way toward the identity, so that neighbours attract
-    from the first step. Without that, a large sparse graph takes many epochs to learn anything."""
+    """Moves relations that multiply toward the identity. One that adds starts near it anyway."""
     if (operator := plan.tasks[task].operator) != "add":
-        relations[:, : plan.dim : 1 if operator == "diagonal" else 2] += _LEAN
+        relations[:, : plan.dim : 1 if operator == "diagonal" else 2] += plan.init_identity
 
 
 def sums_for(vectors: Array, plan: Plan) -> Array:

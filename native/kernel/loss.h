@@ -16,7 +16,7 @@ typedef struct {
 
 INLINE vec logits(const float *scores, rivals r, int64_t j, int32_t answer, float sharpness) {
     vec x = load(scores + j) * sharpness - load(r.offsets + j);
-    return where(*(const ivec *)(r.keys + j) == answer, splat(-NEVER), x);
+    return where((ivec)load(r.keys + j) == answer, splat(-NEVER), x);
 }
 
 INLINE verdict softmax(const sf_objective *o, float *scores, rivals r, float truth, int32_t answer,

@@ -5,8 +5,10 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #define EACH_VECTOR(i, n) for (int64_t i = 0; i < (n); i += LANES)
 
-typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t ivec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+/* Only for pointers: GCC would keep a tile's sums in memory if they had this type. */
+typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef uint64_t pairs __attribute__((vector_size(4 * LANES)));
 
 #if defined(__clang__)
@@ -20,8 +22,8 @@ INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t pieces(int64_t n, int64_t size) { return (n + size - 1) / size; }
 INLINE int64_t round_up(int64_t n, int64_t size) { return pieces(n, size) * size; }
 
-INLINE vec load(const float *from) { return *(const vec *)from; }
-INLINE void store(float *to, vec x) { *(vec *)to = x; }
+INLINE vec load(const void *from) { return *(const unaligned *)from; }
+INLINE void store(float *to, vec x) { *(unaligned *)to = x; }
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec where(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
 INLINE vec absolute(vec x) { return (vec)((ivec)x & 0x7fffffff); }

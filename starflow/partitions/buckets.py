@@ -1,6 +1,10 @@
 """One bucket's work. It reads one version of its parts and writes the next, so it can be repeated
 safely, in any process that sees the folder."""
 
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
@@ -63,6 +67,8 @@ class Store:
         with self.part(part, version).open("rb") as file:
             if any(file.readinto(array.data) != array.nbytes for array in arrays if array.size):
                 raise OSError(f"{file.name} is cut off")
+            if sys.platform == "linux":  # the cache is better spent on the next version
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def write(self, part: int, version: int, *arrays: Array) -> None:
         scratch = self.folder / f"part.{part}.{token_hex(4)}.new"
@@ -90,12 +96,17 @@ class Bucket:
         vectors = core.zeros(ends[-1], plan.dim)
         sums = sums_for(vectors, plan)
         vectors[: ends[0]], sums[: ends[0]] = relations, relation_sums
-        for part, span in spans.items():
+
+        def load(part: int, span: slice) -> None:
             if self.version:
                 store.read(part, self.version, vectors[span], sums[span])
             else:
                 randomize(vectors[span], plan, np.random.default_rng([self.seed, 0, part]))
 
+        def save(part: int, span: slice) -> None:
+            store.write(part, self.version + 1, vectors[span], sums[span])
+
+        self._side_by_side(load, spans)
         optimizer = core.Optimizer(plan.optimizer, sums, None, plan.max_norm)
         turns = Turns(self._trainers(core.Space(vectors, plan.dim, len(vectors)), optimizer, spans))
         whole = plan.epochs * self.rounds
@@ -110,11 +121,14 @@ class Bucket:
             ],
             axis=0,
         )
-        for part, span in spans.items():
-            store.write(part, self.version + 1, vectors[span], sums[span])
+        self._side_by_side(save, spans)
         return Outcome(
             vectors[: ends[0]].copy(), sums[: ends[0]].copy(), float(loss), int(examples)
         )
+
+    def _side_by_side(self, move: Callable[[int, slice], None], spans: dict[int, slice]) -> None:
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(move, spans, spans.values()))
 
     def _trainers(
         self, space: core.Space, optimizer: core.Optimizer, spans: dict[int, slice]
