@@ -4,8 +4,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-enum { LINE = 64, SPINS = 500, YIELDS = 300 };
+enum { LINE = 64, HUGE_PAGE = 1 << 21, SPINS = 500, YIELDS = 300 };
 
 typedef struct block {
     struct block *next;
@@ -108,11 +109,17 @@ int sf_threads(const sf_pool *pool) { return pool->machine->threads; }
 
 void *sf_allocate(sf_pool *pool, int64_t count, int64_t size) {
     bool fits = size == 0 || count < INT64_MAX / 2 / size;
-    block *fresh = fits ? calloc((size_t)(count * size) + 2 * LINE, 1) : NULL;
+    block *fresh = fits ? malloc((size_t)(count * size) + 2 * LINE) : NULL;
     if (!fresh) {
         sf_fail(pool, SF_NO_MEMORY);
         return NULL;
     }
+#ifdef MADV_HUGEPAGE
+    /* A large block comes fresh from the system, and each small page would cost a fault. */
+    if (count * size >= 2 * HUGE_PAGE)
+        madvise((char *)fresh - (uintptr_t)fresh % HUGE_PAGE + HUGE_PAGE,
+                (size_t)(count * size - HUGE_PAGE), MADV_HUGEPAGE);
+#endif
     fresh->next = pool->blocks;
     pool->blocks = fresh;
     return (char *)fresh + LINE - (uintptr_t)fresh % LINE;

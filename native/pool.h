@@ -18,7 +18,7 @@ bool sf_parallel(sf_pool *pool, int64_t count, sf_work *work, void *context);
 void sf_fail(sf_pool *pool, sf_status status);
 int sf_threads(const sf_pool *pool);
 
-/* Zeroed memory on a cache line, freed with the pool. NULL fails the call. Not for `work`. */
+/* Raw memory on a cache line, freed with the pool. NULL fails the call. Not for `work`. */
 void *sf_allocate(sf_pool *pool, int64_t count, int64_t size);
 
 #endif

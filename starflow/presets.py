@@ -196,6 +196,8 @@ def _fitted(recipe: Recipe, given: Recipe) -> Recipe:
         recipe = recipe | {"temperature": 0.1 if sharp else 1}
         if before.loss != "hinge":
             recipe["margin"] = 0.2 if after.similarity == "cosine" else 1
+    if after.loss == "softmax" and "chunk" in recipe:  # negatives cost less for serving more
+        recipe = recipe | {"chunk": max(recipe["chunk"], given.get("negatives", 0))}
     return recipe | given
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from starflow import core
 
-_LONGEST = 4e10  # work in a turn: about a tenth of a second, so that progress is smooth
+_LONGEST = 1e11  # work in a turn: under half a second, so that progress is smooth
 _SHARED = 2e9  # several trainers take 4 to 32 turns, of about this work each
 
 

@@ -6,7 +6,7 @@
 #pragma once
 #include "vector.h"
 
-enum { TILE_ROWS = 6, PANEL = TILE_VECTORS * LANES, DEPTH_BLOCK = 16384 / PANEL };
+enum { TILE_ROWS = 6, PANEL = TILE_VECTORS * LANES, DEPTH_BLOCK = PANEL > 16 ? 512 : 1024 };
 
 typedef struct {
     float *at;

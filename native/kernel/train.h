@@ -295,10 +295,10 @@ INLINE float *floats(const step *s, int64_t rows, int64_t columns) {
 
 static void equip(const step *s, worker *w, bool with_chunk) {
     int64_t n = s->t->space.stride, size = s->t->objective.chunk;
-    w->queries = floats(s, MOST_HEIGHT, n + SF_ALIGN);
-    w->query_gradients = floats(s, MOST_HEIGHT, n + SF_ALIGN);
-    w->pulling = floats(s, s->t->objective.loss == SF_HINGE ? MOST_HEIGHT : 0, s->score_row);
-    w->scratch = floats(s, 2, n);
+    *w = (worker){.queries = floats(s, MOST_HEIGHT, n + SF_ALIGN),
+                  .query_gradients = floats(s, MOST_HEIGHT, n + SF_ALIGN),
+                  .pulling = floats(s, s->t->objective.loss == SF_HINGE ? MOST_HEIGHT : 0, s->score_row),
+                  .scratch = floats(s, 2, n)};
     if (!with_chunk) return;
     w->own = (chunk){.keys = sf_allocate(s->pool, s->padded, sizeof(int32_t)),
                      .offsets = floats(s, s->padded, 1),
@@ -307,7 +307,8 @@ static void equip(const step *s, worker *w, bool with_chunk) {
                      .negative_columns = {floats(s, s->padded, n), n, s->padded},
                      .negative_rows = {floats(s, s->negatives, n), s->negatives, n},
                      .query_rows = {floats(s, size, n), size, n}};
-    for (int64_t j = s->negatives; w->own.offsets && j < s->padded; j++) w->own.offsets[j] = NEVER;
+    for (int64_t j = s->negatives; w->own.offsets && w->own.keys && j < s->padded; j++)
+        w->own.offsets[j] = NEVER, w->own.keys[j] = -1;
 }
 
 static sf_status train(sf_pool *pool, void *arguments) {

@@ -1,8 +1,6 @@
 """One bucket's work. It reads one version of its parts and writes the next, so it can be repeated
 safely, in any process that sees the folder."""
 
-import os
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -67,12 +65,14 @@ class Store:
         with self.part(part, version).open("rb") as file:
             if any(file.readinto(array.data) != array.nbytes for array in arrays if array.size):
                 raise OSError(f"{file.name} is cut off")
-            if sys.platform == "linux":  # the cache is better spent on the next version
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def write(self, part: int, version: int, *arrays: Array) -> None:
         scratch = self.folder / f"part.{part}.{token_hex(4)}.new"
-        with scratch.open("wb") as file:
+        try:  # writing over a spent version is quicker than filling a new file
+            self.part(part, version - 2).rename(scratch)
+        except FileNotFoundError:
+            scratch.touch()
+        with scratch.open("r+b") as file:
             file.writelines(array.data for array in arrays if array.size)
         scratch.replace(self.part(part, version))
 

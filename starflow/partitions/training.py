@@ -90,7 +90,7 @@ class PartitionedTraining(Loop):
 
     def _round(self, epoch: int, part: int) -> tuple[float, int]:
         version, threads = epoch * self.rounds + part, self._cluster.threads(self._threads)
-        self._sweep(version)
+        self._sweep(version, version - 1)
         buckets = [
             Bucket(self._store, parts, self.plan, self._seed, version, self.rounds, threads)
             for parts in self._schedule[part]
@@ -106,9 +106,9 @@ class PartitionedTraining(Loop):
                 shared += np.sum([own - shared for own in copies], axis=0) / movers[:, None]
         return sum(losses), sum(examples)
 
-    def _sweep(self, version: int) -> None:
+    def _sweep(self, *kept: int) -> None:
         for path in self._store.folder.glob("part.*"):
-            if path.suffix != f".{version}":
+            if path.suffix[1:] not in map(str, kept):
                 path.unlink(missing_ok=True)
 
     def _is_due(self, checkpoint: Checkpoint) -> bool:

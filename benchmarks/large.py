@@ -1,0 +1,45 @@
+"""A graph larger than memory, in parts on disk. It needs 40 GB of disk where TMPDIR points."""
+
+import json
+import re
+from argparse import Namespace
+from pathlib import Path
+
+from common import STARFLOW, generated, main, measured, show
+
+ENTITIES, FACTS, PARTS = 10**7, 5 * 10**7, 8
+TRAIN = {"preset": "fast", "dim": 128, "negatives": 100, "epochs": 1, "partitions": PARTS}
+
+
+def ours(options: Namespace) -> None:
+    steps = [
+        {"triples": {"path": str(generated(ENTITIES, FACTS)), "cache": False}},
+        {"split": {"valid": 0, "test": 1000}},
+        {"train": TRAIN},
+        "evaluate",
+        {"discover": {"relations": "3", "heads": [str(head) for head in range(100)]}},
+        {"export": {"path": "vectors.parquet"}},
+    ]
+    Path("large.yaml").write_text(json.dumps({"steps": steps}))
+    _, _, memory = measured(*STARFLOW, "run", "large.yaml", "--out", "run")
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    show("the run", metrics["seconds"] | {"peak MB": memory})
+    show("its ranks", metrics["tasks"]["triples"]["test"])
+    _, seconds, memory = measured(*STARFLOW, "predict", "run", "--head", 1234567, "--relation", 3)
+    show("one query", {"seconds": seconds, "peak MB": memory})
+
+
+def biggraph(options: Namespace) -> None:
+    if options.peers:
+        generated(ENTITIES, FACTS)
+        peers = Path(__file__).absolute().with_name("peers.py")
+        out = measured(options.peers, peers, "biggraph_in_parts", PARTS)[0]
+        show("PyTorch-BigGraph", json.loads(re.findall(r"(?m)^\{.*\}$", out)[-1]))
+
+
+if __name__ == "__main__":
+    main(
+        __doc__,
+        {"starflow": ours, "biggraph": biggraph},
+        peers="the Python of an environment that has the peers",
+    )
