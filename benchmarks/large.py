@@ -8,7 +8,7 @@ from pathlib import Path
 from common import STARFLOW, generated, main, measured, show
 
 ENTITIES, FACTS, PARTS = 10**7, 5 * 10**7, 8
-TRAIN = {"preset": "fast", "dim": 128, "negatives": 100, "epochs": 1, "partitions": PARTS}
+TRAIN = {"preset": "fast", "dim": 128, "negatives": 100, "epochs": 2, "partitions": PARTS}
 
 
 def ours(options: Namespace) -> None:

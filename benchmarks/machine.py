@@ -47,7 +47,7 @@ def peak(options: Namespace) -> None:
         top = sum(
             float(out.split()[0]) / s for out, s, _ in pool.map(measured, ["./peak"] * THREADS)
         )
-    train = PLAIN | {"dim": 512, "negatives": 1024, "epochs": 1}
+    train = PLAIN | {"dim": 512, "negatives": 1024, "epochs": 3}
     steps, rates = (
         [{"triples": {"path": options.data / "fb15k-237/train.tsv.gz"}}, {"train": train}],
         {},

@@ -1,7 +1,7 @@
 #include "level.h"
 
 #if defined(__x86_64__)
-BEGIN_TARGET("avx2,fma,prfchw")
+BEGIN_TARGET("avx2,fma")
 
 #define LANES 8
 #define TILE_VECTORS 2

@@ -1,7 +1,7 @@
 #include "level.h"
 
 #if defined(__x86_64__)
-BEGIN_TARGET("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma,prfchw")
+BEGIN_TARGET("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma")
 
 #define LANES 16
 #define TILE_VECTORS 4

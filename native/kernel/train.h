@@ -174,7 +174,6 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
         float *sums = row_of(s, x), *query = w->queries + i * row;
         for (int j = 0; j < PER_EXAMPLE; j++) {
             if (i + 2 < count) prefetch_side(&x[2 * PER_EXAMPLE + j], &t->space);
-            if (i + 1 < count && x[PER_EXAMPLE + j].count) prefetch_to_write(sums + (PER_EXAMPLE + j) * n, n);
             if (j != RELATION || x[j].count) sum_side(sums + j * n, &x[j], &t->space);
         }
         finish_side(query, &x[LEFT], sums, x[RELATION].count ? sums + RELATION * n : NULL, &o->scoring, n);

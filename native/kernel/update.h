@@ -115,7 +115,7 @@ static bool update_rows(const sf_training *t, const grouping *g, int64_t groups,
     for (int64_t i = 0, first = 0; i < groups; first = g->groups[i++].end) {
         if (i + ahead < groups) {
             int64_t soon = g->groups[i + ahead].key / 2;
-            prefetch_to_write(t->space.vectors + soon * n, n);
+            prefetch(t->space.vectors + soon * n, n);
             if (o->method == SF_ADAGRAD) prefetch(o->sums + soon * n, n);
             prefetch(gradients + g->uses[g->groups[i + ahead - 1].end].row * n, n);
         }

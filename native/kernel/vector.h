@@ -58,11 +58,6 @@ INLINE void prefetch(const float *row, int64_t n) {
     for (int64_t i = 0; i < n; i += SF_ALIGN) __builtin_prefetch(row + i, 0, 2);
 }
 
-/* Memory that another core has read takes long to write, unless it is claimed early. */
-INLINE void prefetch_to_write(float *row, int64_t n) {
-    for (int64_t i = 0; i < n; i += SF_ALIGN) __builtin_prefetch(row + i, 1, 3);
-}
-
 /* e^x for x <= 0, within 3e-6 of its value; exactly 0 below -88. */
 INLINE vec exponential(vec x) {
     const float shift = 12582912.0f + 127; /* adding it leaves a biased exponent in the low bits */

@@ -4,8 +4,11 @@ steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train:
       preset: best
-      dim: 512
       negatives: 2048
-      epochs: 24
+      epochs: 30
+      batch: 512
+      init_scale: 0.001
+      learning_rate: 0.12
       regularization: 0.012
+      tasks: {triples/relations: {weight: 0.1}}
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

@@ -4,7 +4,9 @@ steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train:
       preset: best
-      epochs: 18
+      epochs: 28
+      batch: 1024
+      chunk: 512
+      init_scale: 0.001
       regularization: 0.05
-      tasks: {triples/relations: {weight: 1}}
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}
