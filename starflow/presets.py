@@ -74,10 +74,10 @@ def _triples(shape: Shape) -> Recipe:
 
 
 def _relations(shape: Shape) -> Recipe:
-    """Telling relations apart teaches more the more of them there are."""
-    share = min(round(shape.candidates / 500, 1), 1)
+    """Telling a few relations apart teaches less than telling many apart."""
+    weight = 0.25 if shape.candidates >= 100 else 0.1
     return {
-        "weight": shape.pick(0, max(share, 0.25), max(2 * share, 0.25)),
+        "weight": shape.pick(0, weight, weight),
         "negatives": shape.pick(128, 128, 512),
         "regularization": 0,  # the main task already pays it for each fact
     }

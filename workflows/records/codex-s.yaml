@@ -10,5 +10,4 @@ steps:
       init_scale: 0.001
       learning_rate: 0.12
       regularization: 0.012
-      tasks: {triples/relations: {weight: 0.1}}
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}
