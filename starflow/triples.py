@@ -31,9 +31,9 @@ class Triples(SplitData[Facts]):
     """Facts (head, relation, tail), by name, with any given splits.
 
     A split is an Arrow table, or an iterable of tuples or of Arrow batches or tables, which is read
-    a block at a time. Tuples are (head,
-    tail), (head, relation, tail) or (head, relation, tail, weight); tables have such columns, and
-    perhaps `time`. A repeated fact counts once, with its weights summed.
+    a block at a time. Tuples are (head, tail), (head, relation, tail) or (head, relation, tail,
+    weight); tables have such columns, and perhaps `time`. A repeated fact counts once, with its
+    weights summed.
 
     namespaces: where the heads and the tails live.
     symmetric: each link also holds the other way round.

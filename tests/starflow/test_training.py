@@ -144,3 +144,18 @@ def test_a_start_from_bare_vectors(write):
     assert "stranger" not in model.names()
     with pytest.raises(StarflowError, match="leave `dim` out"):
         starflow.train("triples", GRAPH, start_from="vectors.txt", dim=8)
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_relations_that_start_as_the_identity_learn_a_sparse_graph_sooner(partitions):
+    random = np.random.default_rng(0)
+    heads = np.arange(5000).repeat(4)
+    tails = random.integers(100, size=len(heads)) * 50 + heads % 50
+    facts = list(zip(heads, random.integers(8, size=len(heads)), tails, strict=True))
+
+    def mean_rank(identity):
+        train = {"preset": "fast", "epochs": 2, "learning_rate": 0.1, "partitions": partitions}
+        steps = [{"triples": {"path": facts}}, "split", {"train": train | identity}, "evaluate"]
+        return starflow.run({"steps": steps}).metrics["tasks"]["triples"]["test"]["mean_rank"]
+
+    assert mean_rank({"init_identity": 1}) < mean_rank({}) / 4
