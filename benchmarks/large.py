@@ -23,7 +23,8 @@ def ours(options: Namespace) -> None:
     Path("large.yaml").write_text(json.dumps({"steps": steps}))
     _, _, memory = measured(*STARFLOW, "run", "large.yaml", "--out", "run")
     metrics = json.loads(Path("run/metrics.json").read_text())
-    show("the run", metrics["seconds"] | {"peak MB": memory})
+    epoch = metrics["seconds"]["train"] / metrics["training"]["epochs"]
+    show("the run", metrics["seconds"] | {"epoch": epoch, "peak MB": memory})
     show("its ranks", metrics["tasks"]["triples"]["test"])
     _, seconds, memory = measured(*STARFLOW, "predict", "run", "--head", 1234567, "--relation", 3)
     show("one query", {"seconds": seconds, "peak MB": memory})

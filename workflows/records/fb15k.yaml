@@ -5,6 +5,10 @@ steps:
   - train:
       preset: best
       dim: 768
-      epochs: 10
+      negatives: 2048
+      chunk: 1024
+      epochs: 11
+      learning_rate: 0.45
       regularization: 0.005
+      tasks: {triples/relations: {negatives: 128}}
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

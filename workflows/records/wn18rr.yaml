@@ -4,12 +4,12 @@ steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train:
       preset: best
-      dim: 768
+      dim: 1536
       negatives: 4096
+      batch: 2048
       chunk: 1024
       frequency_power: 0
-      epochs: 18
-      learning_rate: 0.5
-      regularization: 0.1
-      tasks: {triples/relations: {weight: 0}}
+      epochs: 24
+      learning_rate: 0.4
+      regularization: 0.105
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}
