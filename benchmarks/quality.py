@@ -126,8 +126,8 @@ def growth(options: Namespace) -> None:
 
 
 def partitions(options: Namespace) -> None:
-    """Each worker has one thread."""
-    train = {"dim": 256, "epochs": 6, "regularization": 0.04}
+    """The default settings, with the weight that their probes choose. A worker has one thread."""
+    train = {"regularization": 0.04}
     for parts, workers in ((1, 1), (8, 1), (8, 2)):
         own = {"train": train | {"partitions": parts, "workers": workers}}
         steps = [{"triples": {"path": options.data / "fb15k-237"}}, own, MISS]

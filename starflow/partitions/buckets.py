@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,8 @@ from starflow.options import Plan
 from starflow.state import randomize, sums_for
 from starflow.task import link_task, relation_task
 from starflow.turns import Turns
+
+SHARED = "relations"  # stored as a part is: through Dask they would cost a tenth of a short round
 
 
 def rounds_of(parts: int) -> list[list[tuple[int, ...]]]:
@@ -32,13 +33,6 @@ def rounds_of(parts: int) -> list[list[tuple[int, ...]]]:
     return [[tuple(part for part in pair if part < parts) for pair in turn] for turn in pairs]
 
 
-class Outcome(NamedTuple):
-    relations: Array
-    sums: Array
-    loss: float
-    examples: int
-
-
 @dataclass(frozen=True)
 class Store:
     """Entity e is row e // parts of part e % parts. Each two parts have a file of facts, whose
@@ -47,6 +41,7 @@ class Store:
     folder: Path
     entities: int
     parts: int
+    relations: int
 
     def size(self, part: int) -> int:
         return len(range(part, self.entities, self.parts))
@@ -57,16 +52,16 @@ class Store:
     def counts(self, part: int) -> Path:
         return self.folder / f"counts.{part}.npy"
 
-    def part(self, part: int, version: int) -> Path:
+    def part(self, part: int | str, version: int) -> Path:
         return self.folder / f"part.{part}.{version}"
 
-    def read(self, part: int, version: int, *arrays: Array) -> None:
+    def read(self, part: int | str, version: int, *arrays: Array) -> None:
         """Fills the part's vectors and, if given, its sums."""
         with self.part(part, version).open("rb") as file:
             if any(file.readinto(array.data) != array.nbytes for array in arrays if array.size):
                 raise OSError(f"{file.name} is cut off")
 
-    def write(self, part: int, version: int, *arrays: Array) -> None:
+    def write(self, part: int | str, version: int, *arrays: Array) -> None:
         scratch = self.folder / f"part.{part}.{token_hex(4)}.new"
         try:  # writing over a spent version is quicker than filling a new file
             self.part(part, version - 2).rename(scratch)
@@ -89,13 +84,20 @@ class Bucket:
     rounds: int  # in an epoch
     threads: int
 
-    def train(self, relations: Array, relation_sums: Array) -> Outcome:
+    @property
+    def copy(self) -> str:
+        """What its own copy of the relations is stored as."""
+        return f"{SHARED}-{self.parts[0]}"
+
+    def train(self) -> tuple[float, int]:
+        """Gives its loss and examples."""
         store, plan = self.store, self.plan
-        ends = np.cumsum([len(relations), *map(store.size, self.parts)]).tolist()
+        ends = np.cumsum([store.relations, *map(store.size, self.parts)]).tolist()
         spans = {part: slice(*ends[i : i + 2]) for i, part in enumerate(self.parts)}
         vectors = core.zeros(ends[-1], plan.dim)
         sums = sums_for(vectors, plan)
-        vectors[: ends[0]], sums[: ends[0]] = relations, relation_sums
+        shared = vectors[: store.relations], sums[: store.relations]
+        store.read(SHARED, self.version, *shared)
 
         def load(part: int, span: slice) -> None:
             if self.version:
@@ -122,9 +124,8 @@ class Bucket:
             axis=0,
         )
         self._side_by_side(save, spans)
-        return Outcome(
-            vectors[: ends[0]].copy(), sums[: ends[0]].copy(), float(loss), int(examples)
-        )
+        store.write(self.copy, self.version + 1, *shared)
+        return float(loss), int(examples)
 
     def _side_by_side(self, move: Callable[[int, slice], None], spans: dict[int, slice]) -> None:
         with ThreadPoolExecutor(self.threads) as pool:

@@ -6,10 +6,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from starflow.errors import StarflowError
-from starflow.lists import Array
-from starflow.partitions.buckets import Bucket, Outcome
+from starflow.partitions.buckets import Bucket
 
-Runner = Callable[[list[Bucket], Array, Array], list[Outcome]]
+Runner = Callable[[list[Bucket]], list[tuple[float, int]]]
+_DASK = {
+    # Dask would have malloc give memory back at once, and the core reuses it at each call.
+    "distributed.nanny.pre-spawn-environ": {},
+    "distributed.worker.profile.enabled": False,  # only a dashboard would show it
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Cluster:
     @contextmanager
     def started(self) -> Iterator[Runner]:
         if self.workers == 1 and not self.scheduler:
-            yield lambda buckets, *shared: [bucket.train(*shared) for bucket in buckets]
+            yield lambda buckets: [bucket.train() for bucket in buckets]
             return
         try:
             import dask.config
@@ -34,8 +38,7 @@ class Cluster:
                 "`workers` and `scheduler` need the extra `dask`: pip install distributed"
             ) from None
         with ExitStack() as stack:
-            # Dask would have malloc give memory back at once, and the core reuses it at each call.
-            stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": {}}))
+            stack.enter_context(dask.config.set(_DASK))
             place = self.scheduler or stack.enter_context(
                 distributed.LocalCluster(
                     n_workers=self.workers,
@@ -49,12 +52,9 @@ class Cluster:
             )
             client = stack.enter_context(distributed.Client(place, set_as_default=False))
 
-            def run(buckets: list[Bucket], relations: Array, sums: Array) -> list[Outcome]:
-                futures = [
-                    client.submit(Bucket.train, b, relations, sums, pure=False) for b in buckets
-                ]
+            def run(buckets: list[Bucket]) -> list[tuple[float, int]]:
                 try:
-                    return client.gather(futures)
+                    return client.gather(client.map(Bucket.train, buckets, pure=False))
                 except distributed.KilledWorker as error:
                     raise StarflowError(
                         "workers keep dying on one bucket; raise `partitions`"

@@ -13,7 +13,7 @@ from starflow.corpus import Corpus
 from starflow.errors import StarflowError
 from starflow.lists import Array
 from starflow.options import MOST_PARTS, Plan
-from starflow.partitions.buckets import Bucket, Store, rounds_of
+from starflow.partitions.buckets import SHARED, Bucket, Store, rounds_of
 from starflow.partitions.cluster import Cluster
 from starflow.specs import LinkSpec
 from starflow.state import Start, bytes_needed, lean, randomize, sums_for
@@ -61,8 +61,10 @@ class PartitionedTraining(Loop):
         self._schedule = rounds_of(plan.partitions)
         super().__init__(plan, len(self._schedule))
         self._seed, self._threads, self._cluster = seed, threads, cluster
-        self._store = Store(folder.absolute(), entities, plan.partitions)
-        self._relations = core.zeros(vocabulary.rows - entities, plan.dim)
+        self._store = Store(
+            folder.absolute(), entities, plan.partitions, vocabulary.rows - entities
+        )
+        self._relations = core.zeros(self._store.relations, plan.dim)
         randomize(self._relations, plan, np.random.default_rng([seed, 0]))
         lean(self._relations, plan, next(iter(corpus.tasks)))
         self._sums = sums_for(self._relations, plan)
@@ -95,16 +97,23 @@ class PartitionedTraining(Loop):
             Bucket(self._store, parts, self.plan, self._seed, version, self.rounds, threads)
             for parts in self._schedule[part]
         ]
-        relations, sums, losses, examples = zip(
-            *self._run(buckets, self._relations, self._sums), strict=True
-        )
-        movers = np.sum([(own != self._relations).any(axis=1) for own in relations], axis=0).clip(
-            min=1
-        )
-        for shared, copies in ((self._relations, relations), (self._sums, sums)):
-            if shared.size:
-                shared += np.sum([own - shared for own in copies], axis=0) / movers[:, None]
+        self._store.write(SHARED, version, self._relations, self._sums)
+        losses, examples = zip(*self._run(buckets), strict=True)
+        self._merge(buckets)
         return sum(losses), sum(examples)
+
+    def _merge(self, buckets: list[Bucket]) -> None:
+        """Each relation takes the mean move of the buckets that moved it."""
+        shared = [self._relations, self._sums]
+        own, moves = [np.empty_like(a) for a in shared], [np.zeros_like(a) for a in shared]
+        movers = np.zeros((len(self._relations), 1), np.float32)
+        for bucket in buckets:
+            self._store.read(bucket.copy, bucket.version + 1, *own)
+            movers += (own[0] != self._relations).any(axis=1, keepdims=True)
+            for move, after, before in zip(moves, own, shared, strict=True):
+                move += after - before
+        for array, move in zip(shared, moves, strict=True):
+            array += move / movers.clip(min=1)
 
     def _sweep(self, *kept: int) -> None:
         for path in self._store.folder.glob("part.*"):

@@ -60,12 +60,12 @@ def test_a_killed_worker_costs_only_its_bucket(monkeypatch):
         if (epoch, part) == (2, 1):
             gather = self._run
 
-            def with_a_death(buckets, *shared):
+            def with_a_death(buckets):
                 self._run, victim = gather, multiprocessing.active_children()[0]
                 killed.append(victim.pid)
                 os.kill(victim.pid, signal.SIGSTOP)  # so that it dies with a bucket in hand
                 threading.Timer(0.3, os.kill, [victim.pid, signal.SIGKILL]).start()
-                return gather(buckets, *shared)
+                return gather(buckets)
 
             self._run = with_a_death
         return real(self, epoch, part)
