@@ -46,10 +46,9 @@ def test_a_planted_graph_is_learned_in_parts(parts, more):
     assert training["partitions"] == parts
     assert 1 <= training["examples"] / (20 * 4 * facts) < 1.7
     assert done.metrics["tasks"]["triples"]["test"]["hits@10"] > 0.9
-    assert (
-        starflow.load("run").predict(head="person5", relation="lives_in", keep_known=True)[0].name
-        == "town5"
-    )
+    model, homes = starflow.load("run"), [fact for fact in GRAPH if fact[1] == "lives_in"]
+    found = [model.predict(head=h, relation=r, keep_known=True)[0].name == t for h, r, t in homes]
+    assert np.mean(found) > 0.8
     assert not Path("run/.checkpoints").exists()
 
 
