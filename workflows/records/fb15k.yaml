@@ -5,10 +5,8 @@ steps:
   - train:
       preset: best
       dim: 768
-      negatives: 2048
-      chunk: 1024
-      epochs: 11
-      learning_rate: 0.45
-      regularization: 0.005
-      tasks: {triples/relations: {negatives: 128}}
+      epochs: 16
+      learning_rate: 0.18
+      regularization: 0.01
+      tasks: {triples/relations: {negatives: 64}}
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}
