@@ -88,8 +88,8 @@ class Train(Objective, Plan, Step):
 
     def _is_open(self, task: str) -> bool:
         """Whether the user left the regulariser's weight to the preset."""
-        own = [self.tasks[name] for name in (task, task.partition("/")[0]) if name in self.tasks]
-        return not any("regularization" in each.model_fields_set for each in [self, *own])
+        own = self.tasks.get(task, self)
+        return "regularization" not in self.model_fields_set | own.model_fields_set
 
     def _inherited(self, earlier: Model, run: "Run") -> dict[str, Any]:
         """More data for the same tasks needs only a short run with the same settings."""
