@@ -4,6 +4,7 @@ import argparse
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -81,6 +82,12 @@ def measured(*command: Any) -> tuple[str, float, float]:
     out, _, figures = done.stdout.rpartition("\n")
     seconds, memory = map(float, figures.split())
     return out, seconds, memory / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def reported(*command: Any) -> Figures:
+    """The last line of JSON that a command prints, with the command's peak memory."""
+    out, _, memory = measured(*command)
+    return json.loads(re.findall(r"(?m)^\{.*\}$", out)[-1]) | {"memory": memory}
 
 
 def hits_at_10(

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from common import THREADS, Figures, lines, main, measured, rows, save, show
+from common import THREADS, Figures, lines, main, measured, reported, rows, save, show
 
 HERE = Path(__file__).absolute().parent
 FAST = {"preset": "fast"}
@@ -119,8 +119,7 @@ def compare(job: str, options: Namespace) -> None:
     }
     found = {}
     for name, command in commands.items():
-        out, _, memory = measured(*command)
-        found[name] = json.loads(re.findall(r"(?m)^\{.*\}$", out)[-1]) | {"memory": memory}
+        found[name] = reported(*command)
         show(f"{job}: {name}", found[name])
     if flags and options.starspace:
         found["StarSpace"] = original(options.starspace, job)

@@ -1,11 +1,10 @@
 """A graph larger than memory, in parts on disk. It needs 40 GB of disk where TMPDIR points."""
 
 import json
-import re
 from argparse import Namespace
 from pathlib import Path
 
-from common import STARFLOW, generated, main, measured, show
+from common import STARFLOW, generated, main, measured, reported, show
 
 ENTITIES, FACTS, PARTS = 10**7, 5 * 10**7, 8
 TRAIN = {"preset": "fast", "dim": 128, "negatives": 100, "epochs": 2, "partitions": PARTS}
@@ -34,8 +33,7 @@ def biggraph(options: Namespace) -> None:
     if options.peers:
         generated(ENTITIES, FACTS)
         peers = Path(__file__).absolute().with_name("peers.py")
-        out = measured(options.peers, peers, "biggraph_in_parts", PARTS)[0]
-        show("PyTorch-BigGraph", json.loads(re.findall(r"(?m)^\{.*\}$", out)[-1]))
+        show("PyTorch-BigGraph", reported(options.peers, peers, "biggraph_in_parts", PARTS))
 
 
 if __name__ == "__main__":
