@@ -11,7 +11,8 @@ from safetensors.numpy import load_file, save_file
 import starflow
 from starflow import Model, StarflowError, known_file, storage
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+RELEASED = Path(__file__).with_name("format-1")  # saved by the release that introduced the format
+FORMAT_1 = RELEASED / "mixed"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
 
 
@@ -25,13 +26,17 @@ def ask_everything(model):
     return [model.predict(**each["query"], k=3) for each in EXPECTED]
 
 
-def test_format_1_opens_whole(level):
-    model = starflow.load(FORMAT_1)
-    for found, expected in zip(ask_everything(model), EXPECTED, strict=True):
-        assert [list(answer) for answer in found] == [
-            pytest.approx(a, abs=1e-4) for a in expected["answers"]
-        ]
-    assert model.sums().shape == model.space.vectors.shape
+@pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
+def test_format_1_opens_whole_and_saves_again(level, folder):
+    model = starflow.load(folder)
+    model.save("again.safetensors")
+    for each in json.loads((folder / "expected.json").read_text()):
+        for opened in (model, starflow.load("again.safetensors")):
+            assert [list(answer) for answer in opened.predict(**each["query"], k=3)] == [
+                pytest.approx(answer, abs=1e-4) for answer in each["answers"]
+            ]
+    if folder.name != "parts":
+        assert model.sums().shape == model.space.vectors.shape
 
 
 def test_one_query_reads_only_its_own_known_facts(trained, monkeypatch):
