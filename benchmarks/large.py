@@ -12,7 +12,7 @@ TRAIN = {"preset": "fast", "dim": 128, "negatives": 100, "epochs": 2, "partition
 
 def ours(options: Namespace) -> None:
     steps = [
-        {"triples": {"path": str(generated(ENTITIES, FACTS)), "cache": False}},
+        {"triples": {"path": str(generated(ENTITIES, FACTS))}},
         {"split": {"valid": 0, "test": 1000}},
         {"train": TRAIN},
         "evaluate",

@@ -72,7 +72,7 @@ def scale(options: Namespace) -> None:
     for count in (10**6, 10**7):
         train = PLAIN | {"preset": "fast", "dim": 64, "epochs": 1}
         steps: list[Any] = [
-            {"triples": {"path": str(generated(count // 10, count)), "cache": False}},
+            {"triples": {"path": str(generated(count // 10, count))}},
             {"split": {"valid": 0, "test": 1000}},
             {"train": train},
             "evaluate",

@@ -13,10 +13,12 @@ from starflow.registry import Registry
 from starflow.step import SplitAdapter, Step
 from starflow_plugins.rdf.options import EndpointOptions
 from starflow_plugins.reading import TableOptions
+from starflow_plugins.reading.times import TimeOptions
 
 SHARED: dict[str, type[Options]] = {
     "sources": SplitAdapter,
     "tables": TableOptions,
+    "times": TimeOptions,
     "tokens": Tokenizer,
     "endpoints": EndpointOptions,
 }

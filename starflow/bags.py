@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow.errors import StarflowError
-from starflow.lists import Array, Lists
-from starflow.names import TEXT, Names, as_names, encode, to_numpy
+from starflow.lists import Array, Lists, mixed
+from starflow.names import TEXT, Names, as_names, encode, hashes, to_numpy
 
 Bag = str | Iterable[Any] | Mapping[Any, float]
 
@@ -84,8 +84,14 @@ class Bags:
         return np.bincount(self.lists.items, minlength=len(self.names))
 
     def fingerprints(self) -> Array:
-        """A number a bag, equal for bags that hold the same."""
-        return self.lists.relabel(encode([self.names])[1][0]).fingerprints()
+        """A 64-bit number a bag, equal for bags that hold the same names and weights. Model files
+        keep these, so they must never change."""
+        lists, names = self.lists, hashes(self.names) << 32
+        marks = mixed(names[lists.items] | lists.all_weights.view(np.uint32))
+        return lists.sums(marks)
+
+    def joined(self, separator: str) -> Names:
+        return pc.binary_join(self.to_arrow(), pa.scalar(separator, TEXT))
 
     def to_arrow(self) -> Any:
         return pa.LargeListArray.from_arrays(self.lists.offsets, self.names.take(self.lists.items))

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ import click
 
 import starflow
 from starflow.console import plain, show, show_metrics, show_table
-from starflow.errors import StarflowError
+from starflow.errors import StarflowError, from_os_error
 
 if TYPE_CHECKING:
     from starflow.workflow import Workflow
@@ -68,12 +69,16 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # never used, but slow to start and spin
     try:
         commands.main(arguments, "starflow", standalone_mode=False)
+        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
     except (StarflowError, MemoryError, UnicodeError) as error:
         lacking = "out of memory; lower `dim`, or use less data" * isinstance(error, MemoryError)
         click.echo(f"error: {plain(lacking or str(error))}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        click.echo(f"error: {plain(str(from_os_error(error)))}", err=True)
         sys.exit(2)
     except click.Abort:
         click.echo("interrupted; a run goes on from its last checkpoint with --resume", err=True)
@@ -93,7 +98,11 @@ def script() -> None:
         sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell is escaped
         sys.stdout.reconfigure(errors="backslashreplace")
-    main()
+    try:
+        main()
+    finally:
+        with suppress(OSError):  # or Python reports a full disk again as it exits
+            sys.stdout.close()
 
 
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -107,13 +116,15 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 PATH = click.Path()
 threads_option = click.option("--threads", type=int, help="By default, all the cores in reach.")
-_plugin = click.option("--plugin", "plugins", multiple=True, type=PATH, help="A plugin's .py file.")
+plugin_option = click.option(
+    "--plugin", "plugins", multiple=True, type=PATH, help="A plugin's .py file."
+)
 _reading = _options(
     click.option("--data", type=PATH, help="The folder that inputs are found from."),
     click.option(
         "--set", "settings", multiple=True, metavar="STEP.OPTION=VALUE", help="Overrides."
     ),
-    _plugin,
+    plugin_option,
 )
 _running = _options(
     _reading,
@@ -197,7 +208,7 @@ def evaluate(
     """
     from starflow.runner import Run
 
-    loaded = starflow.load(model)
+    loaded = starflow.load(model, reading["plugins"])
     asked = loaded.task(task, "be evaluated: it has only vectors", lambda t: True)
     adapter = loaded.notes.get("adapters", {}).get(asked.name)
     if not (isinstance(adapter, Mapping) and len(adapter) == 1):
@@ -233,20 +244,24 @@ format_option = click.option(
 @click.option("-k", default=10, help="How many.")
 @click.option("--namespace", help="Where NAME lives, if in several.")
 @format_option
-def neighbors(model: str, name: str, k: int, namespace: str | None, form: str) -> None:
+@plugin_option
+def neighbors(
+    model: str, name: str, k: int, namespace: str | None, form: str, plugins: list[str]
+) -> None:
     """List the names nearest to one, by cosine.
 
     \b
       starflow neighbors runs/films Alien -k 5
     """
-    loaded = starflow.load(model)
+    loaded = starflow.load(model, plugins)
     table = loaded.nearest(name, k, namespace).table().drop_columns("query")
     show_table(table, form, prefixes=loaded.vocabulary.prefixes)
 
 
 @commands.command()
 @click.argument("model", type=PATH)
-def info(model: str) -> None:
+@plugin_option
+def info(model: str, plugins: list[str]) -> None:
     """Describe a model: its names, tasks and settings, as YAML.
 
     \b
@@ -254,12 +269,10 @@ def info(model: str) -> None:
     """
     import yaml
 
-    from starflow.storage import FORMAT
-
-    loaded = starflow.load(model)
+    loaded = starflow.load(model, plugins)
     vocabulary = loaded.vocabulary
     described = {
-        "format": FORMAT,
+        "format": loaded.format,
         "dim": loaded.dim,
         "names": {space: len(vocabulary.spans[space]) for space in vocabulary.namespaces},
         "tasks": {name: " -> ".join(spec.namespaces) for name, spec in loaded.specs.items()},
@@ -287,7 +300,7 @@ def check(workflow: str, out: str | None, **reading: Any) -> None:
 
 
 @commands.command()
-@_plugin
+@plugin_option
 def plugins(plugins: list[str]) -> None:
     """List the adapters, steps and evaluators.
 
@@ -307,7 +320,7 @@ def plugins(plugins: list[str]) -> None:
 
 
 @commands.command()
-@_plugin
+@plugin_option
 def schema(plugins: list[str]) -> None:
     """Print the JSON Schema of workflows, for completion in editors.
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-CONTROL = "[\\x00-\\x1f\\x7f-\\x9f\u2028\u2029]"
+# Control characters, line separators, and the marks that reorder the text around them.
+CONTROL = "[\\x00-\\x1f\\x7f-\\x9f\u2028-\u202e\u2066-\u2069]"
 
 
 def plain(text: str) -> str:
@@ -82,6 +83,8 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
             flat = {k: v for k, v in result.items() if not isinstance(v, dict | list)}
             rows = tables.setdefault(tuple(flat), [])
             rows.append({"task": task, "split": split} | flat)
+            if "popularity" in result:
+                rows.append({"task": "", "split": "popularity"} | result["popularity"])
             for key in (key for key in result if key.startswith("by_")):
                 rows += [{"task": "", "split": group} | row for group, row in result[key].items()]
     for i, rows in enumerate(tables.values()):

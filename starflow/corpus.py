@@ -30,6 +30,18 @@ from starflow.task import (
 )
 from starflow.triples import Triples, is_blank
 
+_LOOPS = 0.1  # the share of self-loops from which an entity competes in its own queries
+
+
+def _reflexive(facts: Links) -> Array:
+    """Most scores favour an entity's own vector, so a few stray self-loops must not let it in."""
+    loops = facts.where(lambda own: own.left == own.right).relation
+    if not len(loops):
+        return loops
+    sizes = spill.tally(spill.apply(lambda relation: relation + 1, facts.relation))
+    counts = np.bincount(loops + 1, minlength=len(sizes))
+    return np.flatnonzero((counts > 1) & (counts >= _LOOPS * sizes)) - 1
+
 
 class Corpus:
     """With an `earlier` model, its names and known facts are kept, and each fact that it has not
@@ -63,6 +75,27 @@ class Corpus:
                 self._encode_records(name, each, naming)
         if not self.tasks:
             raise StarflowError("there is no task to train: features alone give nothing to learn")
+
+    def _is_traceable(self, name: str, data: Triples | Records) -> bool:
+        """Whether all that the earlier model learned of this kind of data is on record. Bare
+        vectors of entities may come from any facts; those of words have met no label."""
+        earlier = self._earlier
+        if earlier is None or not earlier.specs:
+            return earlier is None or isinstance(data, Records)
+        akin = [
+            n for n, spec in earlier.specs.items() if set(spec.namespaces) == set(data.namespaces)
+        ]
+        return all(map(earlier.knows_what_it_learned, akin))
+
+    def learned_records(self) -> Array:
+        """The sorted fingerprints of what the tasks on records learn, here or earlier."""
+        found = [np.empty(0, np.uint64)]
+        if self._earlier is not None and self._earlier.has_known:
+            found.append(self._earlier.learned_records)
+        for data in self.data.values():
+            if isinstance(data, Records):
+                found.append(data.splits["train"].example_fingerprints(data.pairing)[0])
+        return np.unique(np.concatenate(found))
 
     def _encode_features(self, naming: Naming) -> Lists | None:
         owners, parts = [], []
@@ -117,7 +150,8 @@ class Corpus:
         spec = self.specs[name] = LinkSpec(
             namespaces=data.namespaces,
             relations=np.flatnonzero(spill.tally(facts.relation)[first:]) if related else [],
-            reflexive=np.unique(facts.where(lambda own: own.left == own.right).relation - first),
+            reflexive=_reflexive(facts) - first,
+            traceable=self._is_traceable(name, data),
             target=[] if data.target is None else rows.rows["relation"][data.target] - first,
             symmetric=data.symmetric,
             reverse=data.reverse,
@@ -196,6 +230,7 @@ class Corpus:
             pairing=data.pairing,
             documents=data.documents,
             window=data.window,
+            traceable=self._is_traceable(name, data),
         )
         if data.pairing == "window" and not bags:
             task = window_task(members, data.window, data.subsample)

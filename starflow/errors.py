@@ -14,6 +14,11 @@ class UnknownNameError(StarflowError):
     name = ""
 
 
+def from_os_error(error: OSError) -> StarflowError:
+    where = f"{error.filename}: " if error.filename else ""
+    return StarflowError(f"{where}{error.strerror or error}")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The end of a message, offering the choices nearest to `word`; empty if none is near."""
     spellings = {choice.casefold(): choice for choice in choices}

@@ -107,6 +107,9 @@ def encoded(
             yield Facts(**columns)
 
     facts = {split: Facts.joined(coded(rows)) for split, rows in splits.items()}
+    for split, own in facts.items():
+        if own.time is not None and np.isnan(own.time).all():
+            facts[split] = replace(own, time=None)
     if not len(indexes["relation"]):
         del indexes["relation"]
         facts = {split: replace(own, relation=None) for split, own in facts.items()}

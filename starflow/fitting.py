@@ -12,6 +12,7 @@ from starflow import spill
 from starflow.checkpoint import Checkpoint
 from starflow.corpus import Corpus
 from starflow.errors import StarflowError
+from starflow.holding_out import Holdout, hold_out
 from starflow.model import Model
 from starflow.options import Plan
 from starflow.partitions.cluster import Cluster
@@ -54,6 +55,8 @@ class Fitting:
             if run.folder.overwrite and not run.resume:
                 path.unlink(missing_ok=True)
             self.checkpoint = Checkpoint(path, repr(parts), run.resume)
+            if self.checkpoint.problem:
+                run.note(f"{key}: starting afresh, as {self.checkpoint.problem}")
 
     def fit(self, plan: Plan, tuned: list[str], cluster: Cluster) -> None:
         """Gives the run its model. The tasks `tuned` first have their regulariser probed."""
@@ -98,13 +101,12 @@ class Fitting:
     def _tuned(self, plan: Plan, names: list[str], validation: Validation) -> Plan:
         run, corpus = self.run, self.corpus
         if not validation:
-            split = run.registry.step("split").model_validate({"valid": _CARVED, "test": 0})
             trained = {
                 n: d.training_only() if isinstance(d, Triples | Records) else d
                 for n, d in run.data.items()
             }
             try:
-                corpus = Corpus(split.apply(trained, run.seed))  # type: ignore[attr-defined]
+                corpus = Corpus(hold_out(trained, Holdout(valid=_CARVED, test=0), run.seed))
                 validation = Validation(corpus, plan, run.threads)
             except StarflowError:
                 pass
@@ -124,7 +126,7 @@ class Fitting:
         model.labels, model.settings = corpus.labels(), plan.model_dump(mode="json")
         model.sums = None if sums is None else lambda: sums
         known = cache(partial(corpus.known, test=True))
-        model.know(lambda queries: known())
+        model.know(lambda queries: known(), corpus.learned_records)
         model.notes["adapters"] = {
             step.key: {step.name: step.portable()}
             for step in self.run.workflow.steps

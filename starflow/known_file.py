@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from starflow import spill, storage
-from starflow.known import Known
+from starflow.known import Known, Links
 from starflow.lists import Array
 from starflow.options import Options
 
@@ -20,13 +20,14 @@ class Header(Options):
     firsts: list[int]  # each block's first query
 
 
-def write(path: Path, model_id: str, known: Known) -> None:
+def write(path: Path, model_id: str, known: Known, records: Array) -> None:
     starts = range(0, len(known), _BLOCK)
     arrays = {
         f"{column.name}.{i}": getattr(known, column.name)[start : start + _BLOCK]
         for column in fields(Known)
         for i, start in enumerate(starts)
     }
+    arrays["records"] = records.view(np.int64)
     header = Header(model=model_id, firsts=known.queries[starts].tolist())
     storage.write(path, "known", header.model_dump(), arrays)
 
@@ -36,6 +37,8 @@ def read(file: storage.Stored, rows: int, queries: Array | None) -> Known:
     with file.checking():
         firsts = np.array(Header.model_validate(file.header).firsts, np.int64)
         blocks = range(len(firsts))
+        if not blocks:
+            return Known.of(Links.stacked([]))
         if queries is not None:
             low, high = (
                 firsts.searchsorted(queries.min()),
@@ -43,6 +46,12 @@ def read(file: storage.Stored, rows: int, queries: Array | None) -> Known:
             )
             blocks = range(max(low - 1, 0), max(high, 1))
         return Known(*spill.joined(_checked(file, blocks, rows)))
+
+
+def read_records(file: storage.Stored) -> Array:
+    """Format 1 has none."""
+    stored = file.array("records", "i8") if "records" in file else np.empty(0, np.int64)
+    return np.sort(stored.view(np.uint64))
 
 
 def _checked(file: storage.Stored, blocks: range, rows: int) -> Iterator[spill.Columns]:

@@ -56,6 +56,17 @@ def combine(*columns: Array) -> Array:
     return keys
 
 
+def components(count: int, left: Array, right: Array) -> Array:
+    """For each of `count` nodes, the lowest node that the edges (left, right) connect it to."""
+    roots = np.arange(count)
+    while (roots[left] != roots[right]).any():
+        ends = roots[left], roots[right]
+        np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    return roots
+
+
 @dataclass(frozen=True)
 class Lists:
     """List i is items[offsets[i]:offsets[i + 1]]. Without `weights`, each item weighs one."""
@@ -163,5 +174,9 @@ class Lists:
     def fingerprints(self) -> Array:
         """A 64-bit number a list, equal for lists that hold the same items and weights."""
         marks = mixed(self.items.astype(np.uint64) << 32 | self.all_weights.view(np.uint32))
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(marks)])
+        return self.sums(marks)
+
+    def sums(self, values: Array) -> Array:
+        """For each list, the sum of its items' integer `values`."""
+        running = np.concatenate([np.zeros(1, values.dtype), np.cumsum(values)])
         return np.diff(running[self.offsets])

@@ -21,6 +21,17 @@ from starflow.specs import FeatureSpec, LinkSpec, RecordSpec
 from starflow.vocabulary import Vocabulary
 
 
+def _no_records() -> Array:
+    return np.empty(0, np.uint64)
+
+
+UNTRACEABLE = (
+    "there is no record of what this model learned, so nothing can be called held out. It lacks "
+    "its .known.safetensors file, or started from vectors without one, or was not trained by this "
+    "version of starflow"
+)
+
+
 class Model:
     """Made by `starflow.train`, `starflow.run` or `starflow.load`. Threads may share one."""
 
@@ -35,12 +46,14 @@ class Model:
         self.vocabulary, self.space = vocabulary, space
         self.specs, self.feature_specs = dict(specs), list(feature_specs)
         self.answers = dict(answers)  # the rows that a task ranks, if not its whole namespace
+        self.format: int | None = None  # of the file that it came from, if that was starflow's
         self.labels: dict[str, Names] = {}
         self.settings: dict[str, Any] = {}  # the train step's, resolved
         self.notes: dict[str, Any] = {}  # plain JSON that steps keep with the model
         self.sums: Callable[[], Array] | None = None  # gives the optimiser's state
         self.threads = machine.cores()
         self._read_known: Callable[[Array | None], Known] | None = None
+        self._read_records: Callable[[], Array] = _no_records
         self._asked = False
         self.tasks = {
             name: LinkTask(self, name, spec)
@@ -75,9 +88,38 @@ class Model:
     def has_known(self) -> bool:
         return self._read_known is not None
 
-    def know(self, read: Callable[[Array | None], Known]) -> None:
-        """Sets where the known facts come from: all of them, or at least those of some queries."""
-        self._read_known = read
+    def knows_what_it_learned(self, task: str) -> bool:
+        return self.has_known and self.specs[task].traceable
+
+    @cached_property
+    def learned_records(self) -> Array:
+        """The sorted fingerprints of the records that it was trained on."""
+        return self._read_records()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what points into C or at open files."""
+        table = (self.space.vectors, self.dim, self.space.rows)
+        return {
+            "parts": (self.vocabulary.names, self.vocabulary.prefixes, table),
+            "tasks": (self.specs, self.feature_specs, self.answers),
+            "plain": {name: getattr(self, name) for name in ("labels", "settings", "notes")},
+            "known": (self.known, self.learned_records) if self.has_known else None,
+            "sums": self.sums() if self.sums else None,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names, prefixes, table = state["parts"]
+        Model.__init__(self, Vocabulary(names, prefixes), core.Space(*table), *state["tasks"])
+        vars(self).update(state["plain"])
+        if state["known"] is not None:
+            self.know(lambda queries: state["known"][0], lambda: state["known"][1])
+        if state["sums"] is not None:
+            self.sums = lambda: state["sums"]
+
+    def know(self, read: Callable[[Array | None], Known], records: Callable[[], Array]) -> None:
+        """Sets where the known facts come from: all of them, or at least those of some queries.
+        `records` gives `learned_records`."""
+        self._read_known, self._read_records = read, records
         vars(self).pop("known", None)
 
     @cached_property

@@ -1,6 +1,6 @@
 """A model on disk. docs/model-file.md describes the format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
@@ -36,6 +36,12 @@ def beside(path: Path, kind: str) -> Path:
     return path.with_name(f"{path.name.removesuffix('.safetensors')}.{kind}.safetensors")
 
 
+def files(path: Path) -> list[Path]:
+    """Those that a model at this path, or in this run folder, may consist of."""
+    path = path / MODEL_FILE if path.is_dir() else path
+    return [path, beside(path, "known"), beside(path, "optimizer")]
+
+
 def _text_arrays(key: str, names: Names) -> dict[str, Array]:
     return dict(zip((f"{key}.bytes", f"{key}.offsets"), buffers(names), strict=True))
 
@@ -68,11 +74,13 @@ def save(model: Model, path: Path, known: bool, sums: Array | None = None) -> No
         notes=model.notes,
     )
     header.id = token_hex(8)
+    for each in files(path):
+        storage.require_replaceable(each)
     # The model goes first, since it matters most. A file left from another model is refused.
     facts = model.known if known and model.has_known else None
     storage.write(path, "model", header.model_dump(mode="json"), arrays)
-    if facts:
-        known_file.write(beside(path, "known"), header.id, facts)
+    if facts is not None:
+        known_file.write(beside(path, "known"), header.id, facts, model.learned_records)
     else:
         beside(path, "known").unlink(missing_ok=True)
     if sums is not None and sums.size:
@@ -148,10 +156,12 @@ def read(path: Path) -> Model:
                 if len(labels) != len(vocabulary.spans[namespace]):
                     raise ValueError("its labels do not match its names")
         _check_tasks(model)
-    model.settings, model.notes = header.settings, header.notes
+    model.settings, model.notes, model.format = header.settings, header.notes, file.format
     if beside(path, "known").exists():  # opened now, as the folder may be replaced; read if needed
+        known = _open_beside(path, "known", header.id)
         model.know(
-            partial(known_file.read, _open_beside(path, "known", header.id), vocabulary.rows)
+            partial(known_file.read, known, vocabulary.rows),
+            partial(known_file.read_records, known),
         )
     if beside(path, "optimizer").exists():
         model.sums = partial(_open_beside(path, "optimizer", header.id).array, "sums", "f4", 2)
@@ -161,20 +171,26 @@ def read(path: Path) -> Model:
 Loader = Callable[[Path], Model | None]
 
 
-def load(path: str | Path) -> Model:
+def load(path: str | Path, plugins: Iterable[object] = ()) -> Model:
     """Opens a run folder or a model file. Plugins add other formats."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        path /= MODEL_FILE
-    try:
-        with path.open("rb") as file:
-            start = file.read(9)
-    except OSError as error:
-        raise StarflowError(f"cannot read the model {path}: {error.strerror}") from error
-    if start[4:] != b"\0\0\0\0{" and path.suffix != ".safetensors":
+
+    def loaders() -> list[Loader]:
         from starflow.registry import Registry
 
-        for loader in Registry().loaders:
-            if (model := loader(path)) is not None:
-                return model
+        return Registry(plugins).loaders
+
+    return open_model(Path(path).expanduser(), loaders)
+
+
+def open_model(path: Path, loaders: Callable[[], list[Loader]]) -> Model:
+    path = files(path)[0]
+    try:
+        if path.exists() and not path.is_file():
+            raise StarflowError(f"cannot read a model from the pipe {path}; save it to a file")
+        is_native = storage.is_stored(path)
+    except OSError as error:
+        raise StarflowError(f"cannot read the model {path}: {error.strerror}") from error
+    for loader in [] if is_native else loaders():
+        if (model := loader(path)) is not None:
+            return model
     return read(path)

@@ -25,11 +25,22 @@ def as_names(values: Iterable[Any]) -> Names:
     if hasattr(values, "dtype"):
         values = _from_array(values)
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return whole(values.cast(TEXT))
+        return _from_arrow(whole(values))
     values = values if isinstance(values, list | tuple) else list(values)
     if set(map(type, values)) <= {str}:
         return pa.array(values, TEXT)
     return pa.array([_spell(value) for value in values], TEXT)
+
+
+def _from_arrow(values: Any) -> Names:
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if not pa.types.is_floating(values.type):
+        return values.cast(TEXT)
+    numbers = values.cast(pa.float64())
+    is_id = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+    ids = pc.if_else(is_id, numbers, 0).cast(pa.int64(), safe=False).cast(TEXT)
+    return pc.if_else(is_id, ids, values.cast(TEXT))  # as `spelt` does
 
 
 def _from_array(values: Any) -> Any:

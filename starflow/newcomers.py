@@ -91,6 +91,6 @@ def extended(
         )
     if model.has_known:
         learned, others = model.known.relabel(mapping)
-        known = Known.of(learned, [others, links])
-        grown.know(lambda queries: known)
+        known = Known.of(Links.stacked([learned, links]), [others])
+        grown.know(lambda queries: known, lambda: model.learned_records)
     return grown

@@ -10,11 +10,8 @@ Count = Annotated[int, Field(ge=1, le=2**30)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Words = Annotated[  # a list, or its only item
-    list[str],
-    BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value),
-    WithJsonSchema(STRINGS),
-]
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+Words = Annotated[list[str], Listed, WithJsonSchema(STRINGS)]  # a list, or its only item
 MOST_PARTS = 256
 Pairing = Literal["input-label", "rest-one", "one-rest", "one-one", "first-second", "window"]
 Method = Literal["adagrad", "adagrad-row", "sgd"]
@@ -109,7 +106,8 @@ class Plan(Options):
     init_scale: NonNegative = 0.01
     """The standard deviation of the numbers at the start."""
     init_identity: NonNegative = 0.0
-    """At 1, relations start as the identity: quicker to learn from few passes, but less sharp."""
+    """At 1, relations start as the identity. A huge graph then learns from one or two epochs, but
+    with more, random relations rank far better."""
     tables: Literal["shared", "separate"] = "shared"
     """Whether a name has one vector, or one for each side."""
     emphasis: Annotated[int, Field(ge=1, le=100)] = 1

@@ -1,6 +1,7 @@
 """Writing Arrow tables as text or Parquet. Names stay text in a terminal or a spreadsheet."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -39,8 +40,12 @@ def _csv_field(texts: Names) -> Names:
 
 
 def _json_field(texts: Names) -> Names:
-    special = to_numpy(_where(texts, r'["\\\x00-\x1f]'))
-    escaped = rewrite(texts, special, lambda text: json.dumps(text, ensure_ascii=False)[1:-1])
+    special = rf'["\\]|{CONTROL}'
+
+    def escape(text: str) -> str:
+        return re.sub(special, lambda found: json.dumps(found[0])[1:-1], text)
+
+    escaped = rewrite(texts, to_numpy(_where(texts, special)), escape)
     return pc.if_else(texts.is_valid(), joined(['"', escaped, '"'], ""), "null")
 
 
@@ -63,13 +68,15 @@ def _cells(column: Any, form: str) -> Names:
     return column.cast(TEXT).fill_null("null")
 
 
-def lines(table: Any, form: str, header: bool = True) -> Iterator[Names]:
+def _lines(table: Any, form: str, on_screen: bool) -> Iterator[Names]:
     """The table as batches of lines, each with its newline."""
     separator, keys = "\t" if form == "tsv" else ",", table.column_names
-    if header and form != "jsonl":
+    if form != "jsonl":
         yield pa.array([separator.join(keys) + "\n"], TEXT)
     for batch in table.to_batches(_BATCH):
         cells = [_cells(column, form) for column in batch.columns]
+        if on_screen:
+            cells = list(map(printable, cells))
         if form == "jsonl":
             pairs = [
                 joined([f"{json.dumps(k)}: ", c], "") for k, c in zip(keys, cells, strict=True)
@@ -79,8 +86,8 @@ def lines(table: Any, form: str, header: bool = True) -> Iterator[Names]:
             yield joined([joined(cells, separator), "\n"], "")
 
 
-def write_text(table: Any, file: BinaryIO, form: str, header: bool = True) -> None:
-    for batch in lines(table, form, header):
+def write_text(table: Any, file: BinaryIO, form: str) -> None:
+    for batch in _lines(table, form, file.isatty()):
         file.write(buffers(batch)[0].data)
 
 

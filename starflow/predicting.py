@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 QUERY_COLUMNS = (*ROLES, "text", "user", "items")
 Columns = Mapping[str, Any]
+_BEFORE_THRESHOLD = 100  # more links are looked at, as a probability need not fall with the score
 
 
 def column(values: Iterable[Any]) -> Names:
@@ -155,17 +156,21 @@ class Request:
             raise StarflowError(
                 "a threshold needs probabilities: labels trained with softmax, or calibrated links"
             )
-        likely = answers.probabilities >= self.threshold
-        return replace(answers, places=np.where(likely, answers.places, -1))
+        likely = (answers.probabilities >= self.threshold) & (answers.places >= 0)
+        order = np.argsort(~likely, kind="stable")[:, : self.k]
+        columns = np.where(likely, answers.places, -1), answers.scores, answers.probabilities
+        places, scores, chances = (np.take_along_axis(c, order, axis=1) for c in columns)
+        return replace(answers, places=places, scores=scores, probabilities=chances)
 
     def _links(self, name: str | None, given: Columns) -> list[tuple[Array, Answers]]:
         model, groups = self.model, []
+        k = self.k if self.threshold is None else self.k + _BEFORE_THRESHOLD
         for task, rows, facts in _route(model, name, given):
             if "relation" not in given and len(given) == 1 and task.spec.relations:
                 facts = facts._replace(relation=np.repeat(task.relations, len(rows)))
             if "head" in given and "tail" in given:
                 known = None if self.keep_known else model.known
-                found, scores = task.best_relations(facts.left, facts.right, self.k, known)
+                found, scores = task.best_relations(facts.left, facts.right, k, known)
                 chances = self._chances(task, facts, "relation", found)
                 groups.append((rows, model.answers_in("relation", found, scores, chances)))
                 continue
@@ -174,7 +179,7 @@ class Request:
             known = (
                 None if self.keep_known else model.known_to(query_keys(asked.left, asked.relation))
             )
-            among, best = task.candidates(side), task.search(facts, side, self.k, known)
+            among, best = task.candidates(side), task.search(facts, side, k, known)
             found = np.where(best.top < 0, -1, among.rows[best.top])
             chances = self._chances(task, facts, "right" if side == "tail" else "left", found)
             groups.append(

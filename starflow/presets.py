@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from starflow.errors import unknown
-from starflow.options import Objective, Plan
+from starflow.options import Objective, Plan, Scoring
 from starflow.task import Kind, Task
 
 Preset = Literal["fast", "balanced", "best", "starspace"]
@@ -57,27 +57,21 @@ class Shape:
 
 
 def _triples(shape: Shape) -> Recipe:
-    negatives = shape.pick(128, 256, 1024) * (
-        1 + (shape.examples > 750_000 and shape.preset != "best")
-    )
-    epochs = shape.epochs(3, 8, 20)
-    # From random relations, a large graph learns nothing until each entity has had many turns.
-    brief = shape.candidates > 1e5 and epochs * shape.examples < 50 * shape.candidates
-    return ({"init_identity": 1, "learning_rate": 0.1} if brief else {}) | {
+    negatives = shape.pick(128, 384, 1024)
+    return {
         "dim": shape.dim(128, 512, 1024),
-        "epochs": epochs,
+        "epochs": shape.epochs(3, 8, 20),
         "negatives": negatives,
         "batch": shape.batch(64),
         "chunk": max(negatives, 512),
+        "learning_rate": shape.pick(0.3, 0.4, 0.3),
         "regularization": shape.pick(0.03, 0.016, 0.016),  # the last two only start the probes
     }
 
 
 def _relations(shape: Shape) -> Recipe:
-    """Telling a few relations apart teaches less than telling many apart."""
-    weight = 0.25 if shape.candidates >= 100 else 0.1
     return {
-        "weight": shape.pick(0, weight, weight),
+        "weight": shape.pick(0, 0.2, 0.2),
         "negatives": shape.pick(128, 128, 512),
         "regularization": 0,  # the main task already pays it for each fact
     }
@@ -221,13 +215,15 @@ def resolve(tasks: Mapping[str, Task], preset: Preset, given: Mapping[str, Any])
     for name, task in tasks.items():
         recipe, shared = _recipe(task, preset), _part(given, Objective)
         recipe["weight"] = recipe.get("weight", 1) * task.weight * shared.pop("weight", 1)
-        if task.kind == "relations":  # the same score, with the left end as the operator
+        fixed: Recipe = {}
+        if task.kind == "relations":
             main = objectives[name.removesuffix("/relations")]
             recipe, shared = main.model_dump() | recipe, {}
-            recipe["operator"] = "conjugate" if main.operator == "complex" else main.operator
-        objectives[name] = Objective(
-            **_part(_fitted(recipe, shared | own.get(name, {})), Objective)
-        )
+            fixed = Scoring.part_of(main).model_dump()
+            if main.similarity == "cosine" or given.get("tables") == "separate":
+                fixed["weight"] = 0  # that score is no product with the relation's own vector
+        chosen = _fitted(recipe, shared | own.get(name, {})) | fixed
+        objectives[name] = Objective(**_part(chosen, Objective))
         recipes += [_part(recipe, Plan)] if objectives[name].weight and "dim" in recipe else []
     whole = (
         recipes[0] | {o: max(r[o] for r in recipes) for o in ("dim", "epochs")} if recipes else {}

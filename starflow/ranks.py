@@ -176,7 +176,15 @@ class Questions:
         found = self.queries.search(
             space, scoring, vectors, threads, self.answers, spare=self.spare
         )
-        standing, count = found.standings, len(vectors) - self.spare
+        return self.ranks_of(found.standings)
+
+    @property
+    def candidate_rows(self) -> Array:
+        """For candidates that are single names."""
+        return self.candidates.items if isinstance(self.candidates, Lists) else self.candidates.rows
+
+    def ranks_of(self, standing: Array) -> Ranks:
+        count = len(self.candidates) - self.spare
         raw, filtered = self.blank.raw.copy(), self.blank.filtered.copy()
         raw[self.rows] = 1 + standing["raw_above"] + standing["raw_tied"] / 2
         filtered[self.rows] = 1 + standing["above"] + standing["tied"] / 2

@@ -75,11 +75,18 @@ class RecordTask:
         return sides, left, right, contents
 
     def questions(
-        self, data: Records, split: str, most: int | None = None, pool: Lists | None = None
+        self,
+        data: Records,
+        split: str,
+        most: int | None = None,
+        pool: Lists | None = None,
+        learned: Array | None = None,
     ) -> list[Questions]:
-        """A split's questions, from at most `most` records. A `pool` of bags takes the place of
-        the usual candidates."""
+        """A split's questions, from at most `most` records, less those with a fingerprint that
+        is `learned`. A `pool` of bags takes the place of the usual candidates."""
         held = data.splits[split]
+        if learned is not None:
+            held = held.where(~held.repeats(learned, self.spec.pairing))
         if most is not None:
             held = held.take(sample(len(held), most))
         sides, left, right, contents = self.sides(held)

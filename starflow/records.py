@@ -5,15 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from starflow.bags import Bag, Bags
 from starflow.errors import StarflowError
-from starflow.lists import Array, Lists
+from starflow.lists import Array, Lists, is_among, mixed
 from starflow.names import Names, as_names, encode
 from starflow.options import Pairing
 from starflow.splits import SplitData
 from starflow.tokenizer import Tokenizer
 from starflow.triples import Triples
+
+
+def _at_spaces() -> Tokenizer:
+    return Tokenizer(tokens="space", normalize="compose")
 
 
 @dataclass(frozen=True)
@@ -28,19 +33,26 @@ class RecordSet:
     inputs: Bags | None = None
     groups: Lists | None = None
     weights: Array | None = None
+    time: Array | None = None
+    source: Any = None  # an Arrow table of the records as they were written
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[Bag | None, Iterable[Bag] | str]]) -> Self:
+    def of(
+        cls,
+        rows: Iterable[tuple[Bag | None, Iterable[Bag] | str]],
+        tokenizer: Tokenizer | None = None,
+    ) -> Self:
         """From (input, members) pairs of plain values. Members are all names or all bags."""
+        tokenizer = tokenizer or _at_spaces()
         pairs = [(left, [right] if isinstance(right, str) else list(right)) for left, right in rows]
         inputs = None
         if any(left is not None for left, _ in pairs):
-            inputs = Bags.of(() if left is None else left for left, _ in pairs)
+            inputs = tokenizer.bags(() if left is None else left for left, _ in pairs)
         flat = [member for _, members in pairs for member in members]
         if not any(isinstance(member, list | tuple | set | Mapping) for member in flat):
             return cls(Bags.of(members for _, members in pairs), inputs)
         sizes = np.array([len(members) for _, members in pairs])
-        return cls(Bags.of(flat), inputs, Lists.of_sizes(sizes, np.arange(len(flat))))
+        return cls(tokenizer.bags(flat), inputs, Lists.of_sizes(sizes, np.arange(len(flat))))
 
     @staticmethod
     def stacked(parts: Sequence["RecordSet"]) -> "RecordSet":
@@ -54,7 +66,14 @@ class RecordSet:
             weights = np.concatenate(
                 [np.ones(len(p), np.float32) if p.weights is None else p.weights for p in parts]
             )
-        return RecordSet(members, Bags.stacked(inputs) if inputs else None, groups, weights)
+        times = source = None
+        if all(part.time is not None for part in parts):
+            times = np.concatenate([part.time for part in parts if part.time is not None])
+        if all(part.source is not None for part in parts):
+            source = pa.concat_tables([part.source for part in parts], promote_options="default")
+        return RecordSet(
+            members, Bags.stacked(inputs) if inputs else None, groups, weights, times, source
+        )
 
     @property
     def sizes(self) -> Array:
@@ -65,21 +84,59 @@ class RecordSet:
         return len(self.sizes)
 
     def take(self, rows: Array) -> "RecordSet":
-        inputs = None if self.inputs is None else self.inputs.take(rows)
-        weights = None if self.weights is None else self.weights[rows]
+        columns: list[Any] = [self.inputs, self.weights, self.time, self.source]
+        inputs, weights, times, source = (c if c is None else c.take(rows) for c in columns)
         if self.groups is None:
-            return RecordSet(self.members.take(rows), inputs, None, weights)
+            return RecordSet(self.members.take(rows), inputs, None, weights, times, source)
         groups = self.groups.take(rows)
         renumbered = Lists.of_sizes(groups.sizes, np.arange(len(groups.items)))
-        return RecordSet(self.members.take(groups.items), inputs, renumbered, weights)
+        members = self.members.take(groups.items)
+        return RecordSet(members, inputs, renumbered, weights, times, source)
+
+    def where(self, mask: Array) -> "RecordSet":
+        return self.take(np.flatnonzero(mask))
+
+    @property
+    def contents(self) -> Bags:
+        """For each record, the names of all its members."""
+        if self.groups is None:
+            return self.members
+        return replace(self.members, lists=self.groups.expand(self.members.lists))
 
     def fingerprints(self) -> Array:
         """Equal for records with the same input or, where there is none, the same members."""
         if self.inputs is not None and self.inputs.lists.sizes.all():
             return self.inputs.fingerprints()
+        return self.contents.fingerprints()
+
+    def example_fingerprints(self, pairing: Pairing) -> tuple[Array, Array]:
+        """A number for each thing that the records teach, and the record that each is from: an
+        input with one of its labels or documents or, under other pairings, a whole record."""
+        inputs = np.zeros(len(self), np.uint64)
+        if self.inputs is not None:
+            inputs = mixed(self.inputs.fingerprints())
+        if pairing != "input-label":
+            return inputs + self.contents.fingerprints(), np.arange(len(self))
+        members, lists = self.members, self.groups
+        if lists is None:
+            lists = members.lists
+            members = replace(members, lists=Lists.singles(np.arange(len(members.names))))
+        return inputs[lists.owners] + members.fingerprints()[lists.items], lists.owners
+
+    def repeats(self, fingerprints: Array, pairing: Pairing) -> Array:
+        """Which records have an example among these sorted fingerprints."""
+        examples, owners = self.example_fingerprints(pairing)
+        return np.bincount(owners[is_among(examples, fingerprints)], minlength=len(self)) > 0
+
+    def table(self) -> Any:
+        """The records as they were written or, failing that, as their tokens."""
+        if self.source is not None:
+            return self.source
+        columns = {} if self.inputs is None else {"text": self.inputs.joined(" ")}
         if self.groups is None:
-            return self.members.fingerprints()
-        return replace(self.members, lists=self.groups.expand(self.members.lists)).fingerprints()
+            return pa.table(columns | {"label": self.members.joined("|")})
+        documents = Bags(self.groups, self.members.joined(" "))
+        return pa.table(columns | {"document": documents.joined(" | ")})
 
 
 class Records(SplitData[RecordSet]):
@@ -88,7 +145,7 @@ class Records(SplitData[RecordSet]):
     A split is a RecordSet, or an iterable of (input, members) as `RecordSet.of` takes it.
 
     namespaces: where the inputs' names and the members' names live.
-    tokenizer: how the text was split, so that the model can do the same to queries.
+    tokenizer: how inputs, documents and later queries become tokens. By default, at spaces.
     min_count, min_label_count: rarer words and n-grams, and rarer labels, get no vector.
     window: how far the `window` pairing reaches before and after a member.
     subsample: under `window`, members more frequent than this share are often left out.
@@ -113,13 +170,13 @@ class Records(SplitData[RecordSet]):
         pool: Bags | None = None,
     ) -> None:
         given = {"train": train, "valid": valid, "test": test}
+        self.tokenizer = tokenizer or _at_spaces()
         self.splits = {
-            split: rows if isinstance(rows, RecordSet) else RecordSet.of(rows)
+            split: rows if isinstance(rows, RecordSet) else RecordSet.of(rows, self.tokenizer)
             for split, rows in given.items()
             if rows is not None
         }
         self.pairing, self.namespaces = pairing, namespaces
-        self.tokenizer = tokenizer or Tokenizer(tokens="space", normalize="compose")
         self.min_count, self.min_label_count = min_count, min_label_count
         self.window, self.subsample, self.words, self.pool = window, subsample, words, pool
         if pairing == "input-label" and self.splits["train"].inputs is None:
@@ -133,6 +190,10 @@ class Records(SplitData[RecordSet]):
     def merged(self) -> Self:
         """All the splits as one training split."""
         return self.with_splits({"train": RecordSet.stacked([*self.splits.values()])})
+
+    def table(self, split: str = "train") -> Any:
+        """A split as an Arrow table."""
+        return self.splits[split].table()
 
     def overlap(self, split: str) -> dict[str, int]:
         """How many records of a split repeat a training record."""
@@ -153,16 +214,15 @@ class Features:
     bags: Bags
     namespaces: tuple[str, str] = ("entity", "word")
     weight: float = 1.0
-    tokenizer: Tokenizer = field(
-        default_factory=lambda: Tokenizer(tokens="space", normalize="compose")
-    )
+    tokenizer: Tokenizer = field(default_factory=_at_spaces)
     min_count: int = 1
     add_names: bool = True
 
     @classmethod
     def of(cls, bags: Mapping[Any, Bag], **settings: Any) -> Self:
         names, (codes,) = encode([as_names(bags)], exact=False)
-        return cls(names.take(codes), Bags.of(bags.values()), **settings)
+        tokenizer = settings.get("tokenizer") or _at_spaces()
+        return cls(names.take(codes), tokenizer.bags(bags.values()), **settings)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Registry:
             return f"cannot use the plugin {origin}: {type(error).__name__}: {error}"
         self.steps |= kinds
         self.evaluators |= evaluators
-        self.loaders += loaders
+        self.loaders[:0] = loaders  # so that a plugin is asked before the built-in ones
         self.origins |= dict.fromkeys([*kinds.values(), *evaluators.values()], origin)
         return None
 

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from starflow import machine, model_file
-from starflow.errors import StarflowError, unknown
+from starflow.errors import StarflowError, from_os_error, unknown
 from starflow.folder import METRICS, Folder
 from starflow.model import Model
 from starflow.records import Data
 from starflow.registry import Registry
+from starflow.sources import inside_run_folder
 from starflow.step import Adapter, Step
+from starflow.steps.train import Train
 from starflow.storage import replacing
 from starflow.workflow import Workflow
 
@@ -64,6 +66,7 @@ class Run:
         """A path to write inside a `with` block; the file then takes `name` in the run folder."""
         if self.folder is None:
             raise StarflowError(f"writing {name} needs a run folder; give `out`")
+        self.folder.check_output(inside_run_folder(name))
         return replacing(self.folder.staging / name)
 
     def perform(self, step: Step) -> None:
@@ -81,7 +84,7 @@ class Run:
             path.write_text(self.workflow.resolved(), encoding="utf-8")
         for step in _closing(self.workflow):
             self.perform(step)
-        self.metrics["files"] = sorted({*folder.files(), METRICS})
+        self.metrics |= folder.manifest()
         with self.output(METRICS) as path:
             path.write_text(json.dumps(self.metrics, indent=2, ensure_ascii=False) + "\n", "utf-8")
         folder.publish()
@@ -94,10 +97,12 @@ def _closing(workflow: Workflow) -> list[Step]:
 
 def folder_of(workflow: Workflow, out: str | Path | None, overwrite: bool) -> Folder:
     steps = [*workflow.steps, *_closing(workflow)]
+    trains = any(isinstance(step, Train) for step in steps)
+    models = map(str, model_file.files(Path(model_file.MODEL_FILE))) if trains else ()
     return Folder(
         Path("runs", workflow.name) if out is None else Path(out),
-        [output for step in steps for output in step.outputs],
-        [path for step in steps for path in step.inputs],
+        ["workflow.yaml", *models, *(name for step in steps for name in step.files)],
+        [*filter(None, [workflow.file]), *(path for step in steps for path in step.inputs)],
         overwrite,
     )
 
@@ -106,21 +111,20 @@ def execute(
     run: Run, folder: Folder | None, resume: bool = False, show_progress: bool = False
 ) -> Run:
     run.folder, run.resume = folder, resume
-    with ExitStack() as stack:
-        if folder is not None:
-            stack.enter_context(folder)
-        if show_progress:
-            from starflow.console import progress_bar
+    try:
+        with ExitStack() as stack:
+            if folder is not None:
+                stack.enter_context(folder)
+            if show_progress:
+                from starflow.console import progress_bar
 
-            run.progress = stack.enter_context(progress_bar())
-        try:
+                run.progress = stack.enter_context(progress_bar())
             for step in run.workflow.steps:
                 run.perform(step)
             if folder is not None:
                 run._save(folder)
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            raise StarflowError(f"{where}{error.strerror or error}") from error
+    except OSError as error:
+        raise from_os_error(error) from error
     return run
 
 

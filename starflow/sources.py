@@ -73,7 +73,7 @@ def _spelt(sources: list[Any]) -> str | list[str]:
     return names[0] if len(names) == 1 else names
 
 
-def _inside(path: str) -> str:
+def inside_run_folder(path: str) -> str:
     parts = PurePath(path).parts
     if not parts or PurePath(path).is_absolute() or any(part[0] in ".~" for part in parts):
         raise ValueError("an output is a plain name inside the run folder; choose that with --out")
@@ -85,5 +85,5 @@ Source = Annotated[
 ]
 """A file, a glob or a list of them, as a list of paths; or a list of one Python object."""
 
-Output = Annotated[str, AfterValidator(_inside)]
+Output = Annotated[str, AfterValidator(inside_run_folder)]
 """A file that a step writes into the run folder. `Run.output` gives its path."""

@@ -30,12 +30,13 @@ class LinkSpec(Options):
     namespaces: tuple[str, str]
     scoring: Scoring = Scoring()
     relations: list[int] = []
-    reflexive: list[int] = []  # those that link a name to itself in training; -1 is "no relation"
+    reflexive: list[int] = []  # those that often link a name to itself; -1 is "no relation"
     target: list[int] = []
     symmetric: bool = False
     reverse: bool = True
     pooled: bool = False
     calibration: Calibration | None = None
+    traceable: bool = True  # whether the known facts mark all that it has learned
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -68,6 +69,7 @@ class RecordSpec(Options):
     documents: bool = False
     window: tuple[int, int] = (5, 5)
     probabilities: bool = False  # whether the loss makes scores log-odds
+    traceable: bool = False  # whether the model has the fingerprints of all that it has learned
 
 
 class FeatureSpec(Options):

@@ -1,5 +1,6 @@
 """What plugins subclass: steps, adapters and evaluators. Their typed fields are their options."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
 
 Product = Literal["data", "model"]
 SPLITS = ("train", "valid", "test")
+_STEMS = {
+    "train": ("train", "training"),
+    "valid": ("valid", "validation", "dev", "val"),
+    "test": ("test", "testing"),
+}
+_SPLIT_LIKE = re.compile(
+    r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|hold-?out)(?![a-z])"
+)
 
 
 def _paths(value: Any) -> list[Path]:
@@ -29,12 +38,21 @@ def _paths(value: Any) -> list[Path]:
     ]
 
 
+def _split_files(folder: Path, split: str) -> list[Path] | None:
+    """Those with the first of the split's usual names that the folder has, in any letter case."""
+    for stem in _STEMS[split]:
+        if found := [p for p in folder.iterdir() if p.name.lower().startswith(f"{stem}.")]:
+            return sorted(found)
+    return None
+
+
 class Step(Options):
     """One step of a workflow. Fields of type Path are inputs, and of type Output outputs."""
 
     name: ClassVar[str]
     needs: ClassVar[tuple[Product, ...]] = ()
     gives: ClassVar[Product | None] = None
+    learns: ClassVar[bool] = False  # whether its model is trained on the data so far
     closes: ClassVar[bool] = False  # whether it ends, unasked, every run that has a folder
 
     id: Annotated[str, Field(pattern=r"^\w[\w-]*$")] | None = None
@@ -64,6 +82,11 @@ class Step(Options):
             if (marker in field.metadata or Output in get_args(field.annotation))
             and getattr(self, name)
         ]
+
+    @property
+    def files(self) -> list[str]:
+        """All that it may write: its outputs, and any files that it adds if there is a folder."""
+        return self.outputs
 
     def check(self, before: Sequence["Step"], registry: "Registry") -> None:
         """Raises a StarflowError, before any work starts, if the step cannot follow these."""
@@ -159,9 +182,7 @@ class SplitAdapter(Adapter):
         if self.path and isinstance(folder := self.path[0], Path) and folder.is_dir():
             self.path = None
             for split in SPLITS:
-                setattr(
-                    self, split, getattr(self, split) or sorted(folder.glob(f"{split}.*")) or None
-                )
+                setattr(self, split, getattr(self, split) or _split_files(folder, split))
             if not self.train:
                 raise ValueError(f"{folder} is a folder without a file named train.*")
         return self
@@ -174,6 +195,18 @@ class SplitAdapter(Adapter):
         options = self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         places = {name for name, value in self if name in options and _paths(value)}
         return {k: v for k, v in options.items() if k not in {"id", "path", *SPLITS, *places}}
+
+    def run(self, run: "Run") -> None:
+        first = next(iter(_paths(self.sources.get("train"))), None)
+        if first is not None and first.name.lower().partition(".")[0] in _STEMS["train"]:
+            read = {path for step in run.workflow.steps for path in step.inputs}
+            others = [p.name for p in sorted(first.parent.glob("*.*")) if p not in read]
+            if unused := [name for name in others if _SPLIT_LIKE.search(name.lower())]:
+                self.reading.note(
+                    f"not read, though named like a split: {', '.join(unused):.200}; "
+                    "to use one, give it as `valid` or `test`"
+                )
+        super().run(run)
 
     def describe(self, split: str) -> str:
         """A split's sources, for a message."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from starflow import spill
 from starflow.errors import StarflowError
 from starflow.lists import Array
 
-FORMAT = 1
+FORMAT = 2
 _TYPES = {"F32": "f4", "I32": "i4", "I64": "i8", "U8": "u1", "BOOL": "?"}
 
 
@@ -36,6 +37,20 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if os.path.lexists(scratch):
             scratch.unlink()
+
+
+def is_stored(path: Path) -> bool:
+    """Whether starflow wrote this file of arrays, even if it is damaged further on."""
+    with path.open("rb") as file:
+        return re.search(rb'"__metadata__": ?\{"starflow"', file.read(64)) is not None
+
+
+def require_replaceable(path: Path) -> None:
+    """An empty file holds nothing to lose: temporary files are made so."""
+    if os.path.lexists(path) and not (
+        path.is_file() and (not path.stat().st_size or is_stored(path))
+    ):
+        raise StarflowError(f"{path} exists and is not a starflow model; choose another name")
 
 
 def checksum(array: Array) -> int:
@@ -89,7 +104,7 @@ class Stored:
                 )
             if int(version) < 1 or zlib.crc32(body.encode()) != int(total):
                 raise ValueError("its header does not match its checksum")
-            content = json.loads(body)
+            content, self.format = json.loads(body), int(version)
             if content["kind"] != kind:
                 raise StarflowError(f"{path} is a starflow {content['kind']} file, not a {kind}")
             self.header, self._checksums = content["header"], dict(content["checksums"])
@@ -113,6 +128,13 @@ class Stored:
             ) from error
         except OSError as error:
             raise StarflowError(f"cannot read {self.path}: {error}") from error
+
+    def verify(self) -> None:
+        """Checks every array, without keeping any."""
+        with self.checking():
+            for name in self._checksums:
+                entry = self._entries[name]
+                self.array(name, _TYPES[entry["dtype"]], len(entry["shape"]), mapped=True)
 
     def __contains__(self, name: str) -> bool:
         return name in self._checksums

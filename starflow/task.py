@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from starflow import spill
-from starflow.core import RecordArrays
+from starflow.core import Optimizer, RecordArrays, Space, Trainer
 from starflow.known import Links
 from starflow.lists import Array, Lists
+from starflow.options import Objective
 from starflow.triples import Walks
 
 Kind = Literal[
@@ -27,6 +28,27 @@ class Task:
     counts: Array
     redraw: Callable[[np.random.Generator], RecordArrays] | None = None  # an epoch's own records
     weight: float = 1.0  # the data's own say in the task's weight
+
+    def trainer(self, space: Space, objective: Objective, optimizer: Optimizer) -> Trainer:
+        records = self.records
+        if self.kind == "relations":
+            records, objective = _solved_for_the_relation(records, objective)
+        return Trainer(space, records, self.candidates, self.counts, objective, optimizer)
+
+
+def _solved_for_the_relation(
+    records: RecordArrays, objective: Objective
+) -> tuple[RecordArrays, Objective]:
+    """The dot product of operator(head, relation) with the tail, as one with the relation."""
+    tails, heads, changes = records.inputs, records.relations, dict[str, Any]()
+    if objective.operator == "complex":
+        changes["operator"] = "conjugate"
+    elif objective.operator == "conjugate":
+        records = replace(records, inputs=heads, relations=tails)
+    elif objective.operator == "add":  # head . tail is the same for every relation
+        records = replace(records, relations=None)
+        changes["temperature"] = objective.temperature * 2**objective.power
+    return records, objective.model_copy(update=changes)
 
 
 def task_of(kind: Kind, records: RecordArrays) -> Task:
@@ -49,7 +71,7 @@ def link_task(kind: Kind, links: Links, weights: Array | None) -> Task:
 
 
 def relation_task(links: Links, weights: Array | None) -> Task:
-    """Each fact's two ends find its relation: the same score, with the left end as the operator."""
+    """Each fact's two ends find its relation."""
     members = Lists.singles(links.relation, weights)
     return task_of("relations", RecordArrays(members, inputs=links.right, relations=links.left))
 

@@ -63,11 +63,23 @@ class AdapterContract:
         "content", [None, b"", b"\x00\xff\xfe junk\n"], ids=["absent", "empty", "junk"]
     )
     def test_an_unusable_input_is_a_starflow_error(
-        self, options: Options, content: bytes | None
+        self, options: Options, content: bytes | None, tmp_path_factory: pytest.TempPathFactory
     ) -> None:
-        for path in self._inputs(options):
-            path.unlink()
+        """Stand-ins of the same names take the place of the files, which are never touched."""
+        step, spoilt = self._run(options).workflow.steps[-1], dict(options)
+        for name, value in step:
+            paths = [path for path in step.inputs if path in _listed(value)]
+            stand_ins = [tmp_path_factory.mktemp("input") / path.name for path in paths]
             if content is not None:
-                path.write_bytes(content)
+                for path in stand_ins:
+                    path.write_bytes(content)
+            if paths:
+                spoilt[name] = stand_ins if isinstance(value, list) else stand_ins[0]
+            elif value is None:
+                spoilt.pop(name, None)  # such as a folder, which became its files
         with pytest.raises(starflow.StarflowError):
-            self._run(options, "train")
+            self._run(spoilt, "train")
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

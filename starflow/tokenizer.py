@@ -1,6 +1,7 @@
 """From text to bags of words, and from words to n-grams. A model keeps its tokenizers."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from starflow.bags import Bags
+from starflow.bags import Bag, Bags
 from starflow.lists import Array, Lists
-from starflow.names import Names, composed, hashes, rewrite, to_numpy
+from starflow.names import Names, as_names, composed, hashes, rewrite, to_numpy
 from starflow.options import Options
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -32,8 +33,9 @@ def split_at_spaces(texts: Names) -> Bags:
 class Tokenizer(Options):
     """How text becomes a bag."""
 
-    tokens: Literal["unicode", "space"] = "unicode"
-    """`unicode` also parts punctuation from words, and Chinese or Japanese into characters."""
+    tokens: Literal["unicode", "space", "whole"] = "unicode"
+    """`space` splits at spaces. `unicode` also parts punctuation from words, and Chinese or
+    Japanese into characters. `whole` takes each text as one name."""
     normalize: Literal["casefold", "compose", "starspace", "none"] = "casefold"
     """`casefold` ignores case and Unicode variants; `compose` only how accents are stored.
     `starspace` is the original's `-normalizeText`."""
@@ -47,13 +49,25 @@ class Tokenizer(Options):
     """What stands before a weight."""
 
     def __call__(self, texts: Names) -> Bags:
-        return self.refine(split_at_spaces(texts))
+        return self.refine(self.split(texts))
+
+    def split(self, texts: Names) -> Bags:
+        if self.tokens == "whole":
+            return Bags(Lists.singles(np.arange(len(texts))), texts)
+        return split_at_spaces(texts)
+
+    def bags(self, given: Iterable[Bag]) -> Bags:
+        """From plain values, as a query would be: a string is a text, and the rest hold tokens."""
+        given = list(given)
+        texts = [bag for bag in given if isinstance(bag, str)]
+        chunks = iter(self.split(as_names(texts)).to_arrow().to_pylist())
+        return self.refine(Bags.of(next(chunks) if isinstance(bag, str) else bag for bag in given))
 
     def refine(self, chunks: Bags) -> Bags:
         """From the runs between spaces to words. The work is on distinct runs, which are few."""
         bags, weighted = self.weigh(chunks)
         names = self._normalized(bags.names)
-        if self.tokens == "space":
+        if self.tokens != "unicode":
             as_typed = self.normalize in ("starspace", "none")
             return Bags(bags.lists, names, chunks.names if as_typed else None)
         used = bags.counts() > 0

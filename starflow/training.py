@@ -4,6 +4,8 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,10 @@ class Loop(ABC):
         at.history.append({"epoch": at.epoch + 1, "loss": at.loss})
         at.epoch, at.round, at.epoch_loss, at.epoch_examples = at.epoch + 1, 0, 0.0, 0
 
+    def _files(self) -> list[Path]:
+        """What a checkpoint needs beside its arrays."""
+        return []
+
     def _is_due(self, checkpoint: Checkpoint) -> bool:
         return checkpoint.is_due(sum(array.nbytes for array in self._arrays().values()))
 
@@ -103,7 +109,7 @@ class Loop(ABC):
                 ) from error
             if checkpoint and self._is_due(checkpoint):
                 header = {"plan": plan.model_dump(), "position": at.model_dump()}
-                checkpoint.save(header, self._arrays())
+                checkpoint.save(header, self._arrays(), self._files())
             if not at.round:
                 after_epoch()
                 if plan.max_seconds and time.perf_counter() - started > plan.max_seconds:
@@ -148,10 +154,9 @@ class Training(Loop):
         for i, (name, task) in enumerate(self._tasks.items()):
             if task.redraw or name not in self._trainers:
                 random = np.random.default_rng([self._seed, 1, epoch, i])
-                records = task.redraw(random) if task.redraw else task.records
-                self._trainers[name] = core.Trainer(
-                    state.space, records, task.candidates, task.counts, plan.tasks[name], optimizer
-                )
+                if task.redraw:
+                    task = replace(task, records=task.redraw(random))
+                self._trainers[name] = task.trainer(state.space, plan.tasks[name], optimizer)
         self._turns, self._drawn = Turns(list(self._trainers.values())), epoch
 
     def _round(self, epoch: int, part: int) -> tuple[float, int]:

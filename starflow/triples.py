@@ -15,6 +15,9 @@ from starflow.lists import Array, combine, is_among, run_starts
 from starflow.names import Names, as_names, find, to_numpy
 from starflow.splits import SplitData
 
+_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+_SYMMETRIC = "http://www.w3.org/2002/07/owl#SymmetricProperty"
+
 
 def is_blank(names: Names) -> Array:
     return to_numpy(pc.starts_with(names, "_:"))
@@ -33,10 +36,12 @@ class Triples(SplitData[Facts]):
     A split is an Arrow table, or an iterable of tuples or of Arrow batches or tables, which is read
     a block at a time. Tuples are (head, tail), (head, relation, tail) or (head, relation, tail,
     weight); tables have such columns, and perhaps `time`. A repeated fact counts once, with its
-    weights summed.
+    weights summed and its earliest time.
 
     namespaces: where the heads and the tails live.
     symmetric: each link also holds the other way round.
+    symmetric_relations: relations for which that is so, though the data may not show it. So is
+        any that the facts give the type owl:SymmetricProperty.
     reverse: heads are learned and ranked too, not only tails.
     pooled: a head is the bag of its tails, as a user may be the bag of their items.
     walks: also learn each node from those near it on random walks.
@@ -53,6 +58,7 @@ class Triples(SplitData[Facts]):
         test: Any = None,
         namespaces: tuple[str, str] = ("entity", "entity"),
         symmetric: bool = False,
+        symmetric_relations: Sequence[str] = (),
         reverse: bool = True,
         pooled: bool = False,
         walks: Walks | None = None,
@@ -74,6 +80,21 @@ class Triples(SplitData[Facts]):
         self.splits = {split: self._distinct(own) for split, own in facts.items()}
         self.repeats = sum(len(facts[split]) - len(self.splits[split]) for split in facts)
         self.target = self._relation_codes(target) if target else None
+        self.symmetric_relations = np.union1d(
+            self._relation_codes(symmetric_relations), self._declared_symmetric()
+        )
+
+    def _declared_symmetric(self) -> Array:
+        relations, heads, tails = (
+            self.names.get(space) or as_names([]) for space in ("relation", *self.namespaces)
+        )
+        (relation,) = find(as_names([_TYPE]), relations)
+        if relation < 0 or (tail := find(as_names([_SYMMETRIC]), tails)[0]) < 0:
+            return np.empty(0, np.int32)
+        train = self.splits["train"]
+        typed = train.head[(train.relation == relation) & (train.tail == tail)]
+        codes = find(heads.take(typed), relations)
+        return codes[codes >= 0]
 
     def _relation_codes(self, wanted: Sequence[str]) -> Array:
         relations = self.names["relation"] if "relation" in self.names else as_names([])
@@ -81,7 +102,7 @@ class Triples(SplitData[Facts]):
         if (codes < 0).any():
             name = wanted[int(codes.argmin())]
             hint = did_you_mean(name, relations.to_pylist())
-            raise StarflowError(f"the target {name!r} is no relation of this data{hint}")
+            raise StarflowError(f"{name!r} is no relation of this data{hint}")
         return codes
 
     def _keys(self, facts: Facts, pairs: bool = False) -> Array:
@@ -92,7 +113,7 @@ class Triples(SplitData[Facts]):
         return combine(*ends, *([] if pairs or facts.relation is None else [facts.relation]))
 
     def _distinct(self, facts: Facts) -> Facts:
-        kept, weights = np.ones(len(facts), bool), facts.weight
+        kept, weights, times = np.ones(len(facts), bool), facts.weight, facts.time
         for rows, own in facts.bins():
             keys = self._keys(own)
             ordered = np.sort(keys)
@@ -104,7 +125,10 @@ class Triples(SplitData[Facts]):
             if weights is not None and own.weight is not None:
                 weights = weights.copy() if weights is facts.weight else weights
                 weights[rows[again[first]]] = np.bincount(group, own.weight[again])
-        return facts if kept.all() else replace(facts, weight=weights).where(kept)
+            if times is not None and own.time is not None:
+                times = times.copy() if times is facts.time else times
+                np.fmin.at(times, rows[again[first]][group], own.time[again])
+        return facts if kept.all() else replace(facts, weight=weights, time=times).where(kept)
 
     def merged(self) -> Self:
         """All the splits as one training split."""

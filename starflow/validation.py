@@ -23,7 +23,9 @@ class Validation:
         held = {
             name: data
             for name, data in corpus.data.items()
-            if isinstance(data, Triples | Records) and len(data.splits.get("valid", ()))
+            if isinstance(data, Triples | Records)
+            and len(data.splits.get("valid", ()))
+            and corpus.specs[name].traceable
         }
         if not held:
             return
@@ -34,12 +36,10 @@ class Validation:
         for name, data in held.items():
             task = model.tasks[name]
             if isinstance(task, LinkTask) and isinstance(data, Triples):
-                found = task.questions(
-                    data, "valid", known, most=SAMPLE, learned=corpus.learned_before
-                )
+                found = task.questions(data, "valid", known, most=SAMPLE, learned=known)
             else:
                 assert isinstance(task, RecordTask) and isinstance(data, Records)
-                found = task.questions(data, "valid", SAMPLE)
+                found = task.questions(data, "valid", SAMPLE, learned=corpus.learned_records())
             if plan.tasks[name].weight and any(len(each.rows) for each in found):
                 self._questions[name] = found
 

@@ -155,10 +155,12 @@ class Workflow:
             for need in step.needs:
                 if not any(earlier.gives == need for earlier in self.steps):
                     raise StarflowError(f"it needs {_MAKERS[need]} before it")
-            for output in step.outputs:
-                if any(output in earlier.outputs for earlier in self.steps):
-                    raise StarflowError(f"an earlier step writes {output} too")
+            if {"data", "model"} <= set(step.needs):
+                _require_current_model(self.steps)
             step.check(self.steps, self.registry)
+            for name in step.files:
+                if any(name in earlier.files for earlier in self.steps):
+                    raise StarflowError(f"an earlier step writes {name} too")
         except StarflowError as error:
             raise self._error(address, f"{step.key}: {error}") from None
         self.steps.append(step)
@@ -171,6 +173,17 @@ class Workflow:
         ]
         document = {"name": self.name, "seed": self.seed, "steps": steps}
         return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _require_current_model(steps: list[Step]) -> None:
+    """Data that changes after training is not the data that the model held out."""
+    last = max(i for i, step in enumerate(steps) if step.gives == "model")
+    late = [step.key for step in steps[last:] if step.gives == "data"]
+    if late and steps[last].learns:
+        raise StarflowError(
+            f"`{late[0]}` comes after `{steps[last].key}`, so the model may have learned what it "
+            f"holds out; put it before `train`"
+        )
 
 
 def typed(kind: type[Checked], options: Mapping[str, Any]) -> Checked:

@@ -8,6 +8,7 @@ from starflow import Records, Run, Step, Triples
 from starflow.facts import Facts
 from starflow.lists import Array, Lists, combine
 from starflow.options import Count, Share
+from starflow.relation_overlap import relation_overlap
 
 
 def _meetings(facts: Facts, train: Facts, inverse: bool) -> tuple[Array, Array]:
@@ -71,24 +72,18 @@ class Audit(Step):
         train, names = data.splits["train"], data.names["relation"].to_pylist()
         assert train.relation is not None
         count = len(names)
-        sizes = np.bincount(train.relation, minlength=count)
+        overlap = relation_overlap(train, count)
+        flagged = (overlap.share > self.threshold) & (overlap.pairs >= self.least)
         found: dict[str, Any] = {"inverse": [], "duplicate": [], "symmetric": []}
         held = {
             split: facts for split, facts in data.splits.items() if split != "train" and len(facts)
         }
         given = {split: np.zeros(len(facts), bool) for split, facts in held.items()}
         for inverse in (True, False):
-            rows, others = _meetings(train, train, inverse)
-            proper = train.head[rows] != train.tail[rows]  # a loop is its own inverse
-            keys, shared = np.unique(
-                (train.relation[rows].astype(np.int64) * count + others)[proper], return_counts=True
+            first, second, _, _, shares = (
+                c[flagged & (overlap.inverse == inverse)] for c in overlap
             )
-            first, second = np.divmod(keys, count)
-            shares = shared / np.maximum(sizes[first], sizes[second])
-            flagged = (
-                (shares > self.threshold) & (shared >= self.least) & (inverse | (first != second))
-            )
-            for a, b, share in zip(first[flagged], second[flagged], shares[flagged], strict=True):
+            for a, b, share in zip(first, second, shares, strict=True):
                 kind = "symmetric" if a == b else "inverse" if inverse else "duplicate"
                 if a <= b:
                     found[kind].append(
@@ -97,11 +92,6 @@ class Audit(Step):
             for split, facts in held.items():
                 assert facts.relation is not None
                 rows, others = _meetings(facts, train, inverse)
-                given[split][
-                    rows[
-                        np.isin(
-                            facts.relation[rows].astype(np.int64) * count + others, keys[flagged]
-                        )
-                    ]
-                ] = True
+                met = facts.relation[rows].astype(np.int64) * count + others
+                given[split][rows[np.isin(met, first * count + second)]] = True
         return found | {"given_away": {split: float(mask.mean()) for split, mask in given.items()}}

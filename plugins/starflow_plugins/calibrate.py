@@ -9,11 +9,13 @@ from starflow import Run, Source, StarflowError, Step, Triples
 from starflow.known import Known, Links
 from starflow.link_task import LinkTask
 from starflow.lists import Array, Lists
+from starflow.model import UNTRACEABLE
 from starflow.ranks import sample
 from starflow.specs import Calibration, FactRows
 from starflow.step import Reading
 from starflow_plugins import triples
 from starflow_plugins.reading import TableOptions, read_tables
+from starflow_plugins.reading.times import Clock
 
 _MOST = 10_000  # true facts to fit to
 _BINS = 10
@@ -98,7 +100,9 @@ class Calibrate(TableOptions, Step):
         true = true.take(sample(len(true.left), None if sources else _MOST))
         if sources:
             listed = Triples(
-                triples.facts_of(read_tables(sources, triples.SHAPE, self, Reading())),
+                triples.facts_of(
+                    read_tables(sources, triples.SHAPE, self, Reading()), Clock(None, Reading())
+                ),
                 namespaces=data.namespaces,
             )
             false = FactRows(model.vocabulary, listed).seen(listed.splits["train"])
@@ -120,6 +124,8 @@ class Calibrate(TableOptions, Step):
         data = run.data.get(task.name)
         if not isinstance(data, Triples) or "valid" not in data.splits:
             raise StarflowError(f"{self.key}: {task.name} has no validation split; add `split`")
+        if not run.model.knows_what_it_learned(task.name):
+            raise StarflowError(f"{self.key}: {UNTRACEABLE}")
         facts, truths = self._examples(run, task, data, "valid")
         inputs = task.evidence(facts)
         usable = np.isfinite(inputs).all(axis=1)

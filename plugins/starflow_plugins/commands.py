@@ -7,12 +7,12 @@ import click
 
 import starflow
 from starflow import machine
-from starflow.cli import PATH, format_option, threads_option
+from starflow.cli import PATH, format_option, plugin_option, threads_option
 from starflow.console import show_table
 
 
-def load(model: str, threads: int | None) -> "starflow.Model":
-    loaded = starflow.load(model)
+def load(model: str, threads: int | None, plugins: list[str]) -> "starflow.Model":
+    loaded = starflow.load(model, plugins)
     loaded.threads = machine.threads(threads)
     return loaded
 
@@ -40,8 +40,15 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--encoding", help="Of the files; by default UTF-8.")
 @format_option
 @threads_option
+@plugin_option
 def predict(
-    model: str, form: str, threads: int | None, describe: str | None, facts: Any, **options: Any
+    model: str,
+    form: str,
+    threads: int | None,
+    plugins: list[str],
+    describe: str | None,
+    facts: Any,
+    **options: Any,
 ) -> None:
     """Answer a query, or a file of them.
 
@@ -51,7 +58,7 @@ def predict(
     """
     from starflow.predicting import QUERY_COLUMNS
 
-    loaded, options = load(model, threads), given(options)
+    loaded, options = load(model, threads, plugins), given(options)
     if describe or facts:
         newcomer = options.get("head", options.get("tail", ""))
         loaded = loaded.extended(
@@ -87,7 +94,10 @@ def predict(
 @click.option("--task", help="The task to ask, where several could answer.")
 @format_option
 @threads_option
-def discover(model: str, form: str, threads: int | None, **options: Any) -> None:
+@plugin_option
+def discover(
+    model: str, form: str, threads: int | None, plugins: list[str], **options: Any
+) -> None:
     """Find the likeliest new facts of the whole graph.
 
     \b
@@ -96,7 +106,7 @@ def discover(model: str, form: str, threads: int | None, **options: Any) -> None
     from starflow.workflow import typed
     from starflow_plugins.discovery.step import Discover
 
-    loaded = load(model, threads)
+    loaded = load(model, threads, plugins)
     table, measures = typed(Discover, given(options)).find(loaded)
     show_table(table, form, prefixes=loaded.vocabulary.prefixes)
     if measures:
@@ -111,6 +121,7 @@ def discover(model: str, form: str, threads: int | None, **options: Any) -> None
 @click.option("--file", type=click.Path(exists=True, path_type=Path), help="Texts, one a line.")
 @click.option("--namespace", help="Take each as a name of this namespace, not as text.")
 @click.option("--format", "form", type=click.Choice(["tsv", "jsonl"]), default="tsv")
+@plugin_option
 def embed(
     model: str,
     values: list[str],
@@ -118,6 +129,7 @@ def embed(
     file: Path | None,
     namespace: str | None,
     form: str,
+    plugins: list[str],
 ) -> None:
     """Print a vector for each text or name.
 
@@ -129,7 +141,7 @@ def embed(
     from starflow.record_task import RecordTask
     from starflow_plugins.reading import read_lines
 
-    loaded, asked = starflow.load(model), [*values, *texts]
+    loaded, asked = starflow.load(model, plugins), [*values, *texts]
     asked += (
         [text for lines in read_lines(file) for text in lines.texts.to_pylist()] if file else []
     )
@@ -156,17 +168,24 @@ def embed(
 )
 @click.option("--namespace", help="By default the first task's entities, items or words.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE.")
-def export(model: str, file: Path, form: Any, namespace: str | None, overwrite: bool) -> None:
+@plugin_option
+def export(
+    model: str, file: Path, form: Any, namespace: str | None, overwrite: bool, plugins: list[str]
+) -> None:
     """Write vectors for other tools.
 
     \b
       starflow export runs/films vectors.parquet
     """
+    from starflow import model_file
+    from starflow.folder import is_one_of
     from starflow.storage import replacing
     from starflow_plugins.export import names_file, write, write_names
 
-    loaded = starflow.load(model)
+    loaded = starflow.load(model, plugins)
     for path in [file, names_file(file)] if form == "projector" else [file]:
+        if is_one_of(path, model_file.files(Path(model))):
+            raise starflow.StarflowError(f"{path} is the model itself; choose another name")
         if path.exists() and not overwrite:
             raise starflow.StarflowError(f"{path} exists; replace it with --overwrite")
     with replacing(file) as scratch:

@@ -22,6 +22,7 @@ _ENDINGS: dict[str, Format] = {
     "npz": "npz",
     "parquet": "parquet",
 }
+_MOST_PADDING = 10  # times the size of the names and vectors
 _TEXT_COST = 16  # a number on its way to text takes the room of so many
 
 
@@ -55,7 +56,13 @@ def _write_parquet(path: Path, names: Names, vectors: Array) -> None:
 
 def _write_npz(path: Path, names: Names, vectors: Array) -> None:
     """As `np.savez` would, but a block at a time."""
-    text = f"<U{pc.max(pc.utf8_length(names)).as_py()}"
+    longest = pc.max(pc.utf8_length(names)).as_py()
+    text, size = f"<U{longest}", 4 * longest * len(names)
+    if size > max(_MOST_PADDING * (vectors.nbytes + names.nbytes), 2**26):
+        raise StarflowError(
+            f"npz pads every name to the longest, of {longest:,} characters, which would take "
+            f"{size / 1e9:.1f} GB; export to .parquet"
+        )
     spelt = (np.array(names[rows].to_pylist(), text) for rows in spill.blocks_of(vectors))
     arrays = {
         "names": (text, (len(names),), spelt),

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pyarrow as pa
 
-from starflow import Features, Labels, Records, SplitAdapter, StarflowError, Triples
+from starflow import Features, Labels, Records, SplitAdapter, StarflowError, Tokenizer, Triples
 from starflow.names import TEXT, as_names, composed, spelt
 from starflow.options import Count, NonNegative, Words
 from starflow.records import Data
@@ -26,15 +26,17 @@ from starflow_plugins.reading import (
     Lines,
     Shape,
     TableOptions,
-    check_xml,
+    TextFile,
     ending,
-    opened,
     read_lines,
     read_tables,
+    read_xml,
 )
 from starflow_plugins.reading.layout import Row
+from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
 GRAPH_ENDINGS = (".graphml", ".gml", ".gexf", ".json")
+_TELLING_ENDINGS = (*GRAPH_ENDINGS, ".jsonl", ".ndjson", ".parquet")
 DIRECTED = "links_to"  # the relation of directed edges without types
 
 
@@ -58,21 +60,21 @@ SHAPE = Shape(
         "tail": f"{triples.TAILS} friend v neighbor neighbour nodeb",
         "relation": triples.RELATIONS,
         "weight": "value strength count",
+        "time": TIMES,
     },
     ("head", "tail"),
     guess=_guess,
 )
 
 
-def _read_file(path: Path, encoding: str, directed: bool) -> Any:
+def _read_file(source: Path | TextFile, encoding: str, directed: bool) -> Any:
     import networkx as nx
 
+    path = source.path if isinstance(source, TextFile) else source
     try:
         if ending(path) in (".graphml", ".gexf"):
-            check_xml(path)
-            with opened(path) as file:
-                return (nx.read_graphml if ending(path) == ".graphml" else nx.read_gexf)(file)
-        text = "\n".join(Lines.whole(read_lines(path, encoding)).texts.to_pylist())
+            return (nx.read_graphml if ending(path) == ".graphml" else nx.read_gexf)(read_xml(path))
+        text = "\n".join(Lines.whole(read_lines(source, encoding)).texts.to_pylist())
         if ending(path) == ".json":
             data = json.loads(text)
             return nx.node_link_graph(data, edges="links" if "links" in data else "edges")
@@ -113,7 +115,7 @@ def _values(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
 
 
-class GraphAdapter(TableOptions, SplitAdapter):
+class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
     """A networkx graph, an edge list, GraphML, GML, GEXF or node-link JSON."""
 
     name = "graph"
@@ -140,15 +142,18 @@ class GraphAdapter(TableOptions, SplitAdapter):
     """Where the nodes live."""
 
     def read(self) -> dict[str, Data]:
-        graphs, splits = [], {}
+        graphs, splits, clock = [], {}, Clock(self.time_format, self.reading)
         for split, sources in self.sources.items():
             parts = []
             for source in sources:
+                if isinstance(source, Path) and ending(source) not in _TELLING_ENDINGS:
+                    source = TextFile(source, self.encoding)
                 if (graph := self._graph(source)) is None:
-                    parts.append(triples.facts_of(read_tables([source], SHAPE, self, self.reading)))
+                    tables = read_tables([source], SHAPE, self, self.reading)
+                    parts.append(triples.facts_of(tables, clock))
                 else:
                     graphs.append(graph)
-                    parts.append(self._edges(graph))
+                    parts.append(self._edges(graph, clock))
             parts = [part for part in parts if len(part)]
             if not parts or len({tuple(sorted(part.column_names)) for part in parts}) > 1:
                 fault = "edges with different columns" if parts else "no edge"
@@ -176,6 +181,11 @@ class GraphAdapter(TableOptions, SplitAdapter):
 
     def _graph(self, source: Any) -> Any:
         """None for a plain table of edges."""
+        if isinstance(source, TextFile):
+            first = source.first.texts[:20].to_pylist()
+            if any(re.search(r"\s\{('.*)?\}\s*$", text) for text in first):
+                return _read_file(source, self.encoding, bool(self.directed))
+            return None
         if not isinstance(source, Path):
             if hasattr(source, "is_multigraph"):
                 return source
@@ -191,13 +201,9 @@ class GraphAdapter(TableOptions, SplitAdapter):
                 directed = self.directed or type(source).__name__.startswith(("Out", "In"))
                 return (nx.MultiDiGraph if directed else nx.MultiGraph)(list(source))
             return None
-        if ending(source) not in (*GRAPH_ENDINGS, ".jsonl", ".ndjson", ".parquet"):
-            first = next(read_lines(source, self.encoding), Lines.of([])).texts[:20].to_pylist()
-            if any(re.search(r"\s\{('.*)?\}\s*$", text) for text in first):
-                return _read_file(source, self.encoding, bool(self.directed))
         return _read_file(source, self.encoding, False) if ending(source) in GRAPH_ENDINGS else None
 
-    def _edges(self, graph: Any) -> Any:
+    def _edges(self, graph: Any, clock: Clock) -> Any:
         names, edges = node_names(graph), list(graph.edges(data=True))
         columns = {
             "head": as_names([names[edge[0]] for edge in edges]),
@@ -217,6 +223,9 @@ class GraphAdapter(TableOptions, SplitAdapter):
                         "a weight is a number, 0 or more"
                     )
             columns["weight"] = pa.array(np.array(weights, float))
+        timed = (key for key in ("time", *TIMES.split()) if any(key in e[2] for e in edges))
+        if key := next(timed, None):
+            columns["time"] = clock.times(as_names([edge[2].get(key, "") for edge in edges]))
         return pa.table(columns)
 
     def _nodes(self, graphs: list[Any], linked: set[str]) -> dict[str, Data]:
@@ -236,11 +245,15 @@ class GraphAdapter(TableOptions, SplitAdapter):
             extras["features"] = Features.of(bags, namespaces=spaces, weight=self.feature_weight)
         if self.label:
             rows = [
-                (name, map(str, _values(own[self.label])))
+                (name, map(spelt, _values(own[self.label])))
                 for name, own in nodes.items()
                 if self.label in own and name in linked
             ]
-            extras["labels"] = Records(rows, namespaces=(self.namespace, "label"))
+            extras["labels"] = Records(
+                rows,
+                namespaces=(self.namespace, "label"),
+                tokenizer=Tokenizer(tokens="whole", normalize="compose"),
+            )
         shown = {
             name: str(own["label"])
             for name, own in nodes.items()

@@ -71,8 +71,12 @@ class Predict(TableOptions, Step):
     path: Output | None = None
     """A .tsv, .csv, .jsonl or .parquet file; by default the step's name, as .tsv."""
 
+    @property
+    def files(self) -> list[str]:
+        return [self.path or f"{self.key}.tsv"]
+
     def check(self, before: object, registry: object) -> None:
-        format_of(self.path or "default.tsv")
+        format_of(self.files[0])
 
     def _single(self) -> dict[str, list[Any]]:
         return {
@@ -121,7 +125,7 @@ class Predict(TableOptions, Step):
     def run(self, run: Run) -> None:
         table = run.tables[self.key] = self.answer(run.model)
         if run.folder is not None:
-            with run.output(self.path or f"{self.key}.tsv") as path:
+            with run.output(self.files[0]) as path:
                 write_table(table, path)
 
 

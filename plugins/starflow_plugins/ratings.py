@@ -1,23 +1,16 @@
 """The `ratings` adapter: users and the items that they rated, played or bought."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from starflow import SplitAdapter, StarflowError, Triples
 from starflow.lists import Array
-from starflow.names import encode, to_numpy
-from starflow.tokenizer import NUMBER
 from starflow_plugins.reading import Shape, Table, TableOptions, read_tables
 from starflow_plugins.reading.layout import Row, plain
-
-_DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
-_EITHER_WAY = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
 
 def _guess(shape: Shape, rows: Sequence[Row]) -> list[str]:
@@ -33,26 +26,14 @@ SHAPE = Shape(
         "item": "movie film product artist track song book article game business isbn asin sku i",
         "rating": "rate score star overall grade value liked like bookrating",
         "count": "weight play playcount quantity view click listen listencount",
-        "time": "timestamp date datetime ts unixreviewtime createdat ratedat",
+        "time": f"{TIMES} unixreviewtime ratedat",
     },
     ("user", "item"),
     guess=_guess,
 )
 
 
-def _seconds(text: str, form: str | None) -> float:
-    when = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
-    return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
-
-
-def _parsed(texts: list[str], form: str | None) -> list[float] | None:
-    try:
-        return [_seconds(text, form) for text in texts]
-    except ValueError:
-        return None
-
-
-class RatingsAdapter(TableOptions, SplitAdapter):
+class RatingsAdapter(TimeOptions, TableOptions, SplitAdapter):
     """User, item, and perhaps a rating or count and a time: tables, or a scipy sparse matrix."""
 
     name = "ratings"
@@ -62,8 +43,6 @@ class RatingsAdapter(TableOptions, SplitAdapter):
     or any count. Other rated items are neither learned nor recommended."""
     users: Literal["id", "items"] = "id"
     """A user has a vector of their own, or is the bag of their items."""
-    time_format: str | None = None
-    """For dates that could be read two ways, such as %d/%m/%Y."""
     user_namespace: str = "user"
     """Where the users live."""
     item_namespace: str = "item"
@@ -73,7 +52,7 @@ class RatingsAdapter(TableOptions, SplitAdapter):
         tables = {}
         for split, sources in self.sources.items():
             sources = [_from_matrix(each) if hasattr(each, "tocoo") else each for each in sources]
-            parts = list(read_tables(sources, SHAPE, self, self.reading, gaps=["time"]))
+            parts = list(read_tables(sources, SHAPE, self, self.reading))
             if not parts:
                 raise StarflowError(f"{self.key}: there is no row in {self.describe(split)}")
             tables[split] = parts
@@ -109,34 +88,10 @@ class RatingsAdapter(TableOptions, SplitAdapter):
                 f"`columns: {{rating: {numeric[0]}}}`; or name the user and item in `columns`, and "
                 "every row counts as liked"
             )
-        if "time" in roles and (times := self._times(parts)) is not None:
-            columns["time"] = times
+        if "time" in roles:
+            texts = pa.chunked_array([part.columns["time"] for part in parts])
+            columns["time"] = Clock(self.time_format, self.reading).times(texts)
         return pa.table(columns)
-
-    def _times(self, parts: list[Table]) -> Array | None:
-        """Only `split: {by: latest}` needs times, so unreadable ones stop nothing else."""
-        distinct, codes = encode([part.columns["time"] for part in parts])
-        if (
-            not self.time_format
-            and pc.all(pc.match_substring_regex(distinct, f"^{NUMBER}$")).as_py()
-        ):
-            return to_numpy(distinct.cast(pa.float64()))[np.concatenate(codes)]
-        texts = distinct.to_pylist()
-        spellings = [None, *(date + clock for date in (*_DATES, *_EITHER_WAY) for clock in _CLOCKS)]
-        readings = {
-            tuple(seconds): form
-            for form in ([self.time_format] if self.time_format else spellings)
-            if (seconds := _parsed(texts, form))
-        }
-        if len(readings) == 1:
-            return np.array(next(iter(readings)))[np.concatenate(codes)]
-        why = (
-            f"could be {' or '.join(map(str, readings.values()))}"
-            if readings
-            else "cannot all be read"
-        )
-        self.reading.note(f"times such as {texts[0]!r} {why}, and are not used; set `time_format`")
-        return None
 
 
 def _threshold(values: Array, role: str) -> float:

@@ -22,11 +22,13 @@ from starflow_plugins.reading import (
     Shape,
     Table,
     TableOptions,
+    TextFile,
     ending,
     read_lines,
     read_tables,
 )
 from starflow_plugins.reading.layout import SAMPLE, Row
+from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 TEXTS = (
@@ -58,13 +60,16 @@ def _guess(shape: Shape, rows: Sequence[Row]) -> list[str]:
 
 
 SHAPE = Shape(
-    {"text": TEXTS, "label": LABELS, "weight": ""},
+    {"text": TEXTS, "label": LABELS, "weight": "", "time": TIMES},
     ("text", "label"),
     prose=("text", "label"),
     guess=_guess,
 )
 UNLABELLED = Shape(
-    {"text": TEXTS, "label": LABELS}, ("text",), prose=("text", "label"), guess=_guess
+    {"text": TEXTS, "label": LABELS, "time": TIMES},
+    ("text",),
+    prose=("text", "label"),
+    guess=_guess,
 )
 
 
@@ -72,7 +77,7 @@ def _sizes(lists: Any) -> Array:
     return to_numpy(pc.list_value_length(lists)).astype(np.int64)
 
 
-class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
+class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
     """Text from fastText and labelDoc files, tables, plain files and Python lists."""
 
     name = "text"
@@ -162,28 +167,31 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
         form: str | None = self.format
         lines = None
         if not isinstance(source, Path) and not hasattr(source, "columns"):
-            source = source if isinstance(source, dict) else list(source)
+            source = source if isinstance(source, dict | tuple) else list(source)
         if isinstance(source, Path) or (
-            isinstance(source, list) and source and isinstance(source[0], str)
+            isinstance(source, list | tuple) and source and isinstance(source[0], str)
         ):
             suffix = ending(source) if isinstance(source, Path) else ""
             named = suffix in TABLE_ENDINGS
             if form is None and (not named or suffix in (".csv", ".tsv")):
-                first = next(read_lines(source, self.encoding), Lines.of([]))
-                form = self._format_of(
-                    first.texts[:SAMPLE].to_pylist(), named, isinstance(source, Path)
-                )
+                is_file = isinstance(source, Path)
+                source = TextFile(source, self.encoding) if isinstance(source, Path) else source
+                first = source.first if is_file else Lines.of(source)
+                form = self._format_of(first.texts[:SAMPLE].to_pylist(), named, is_file)
             if form not in (None, "table"):
                 lines = Lines.whole(read_lines(source, self.encoding)).filled(self.reading)
         if lines is None:
             shape = SHAPE if self.pairing == "input-label" else UNLABELLED
             tables = list(read_tables([source], shape, self, self.reading))
-            return [self._from_table(Table.whole(tables))] if tables else []
+            if not tables:
+                return []
+            table = Table.whole(tables)
+            return [self._usable(self._with_source(self._from_table(table), table), table.lines)]
         if self.format is None:
             self.reading.note(f"{lines.source} is read as {form}")
         if form == "fasttext" or self.pairing == "window":
             return [self._from_tokens(lines)]
-        return [self._from_parts(lines, lines.texts, form == "labeldoc")]
+        return [self._usable(self._from_parts(lines.texts, form == "labeldoc"), lines)]
 
     def _format_of(self, texts: list[str], named_as_table: bool, is_file: bool) -> str:
         texts = [text for text in texts if text.strip()]
@@ -283,7 +291,7 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
         labels = Bags(labels.lists, names).keep(to_numpy(pc.binary_length(names)) > 0)
         return self._usable(RecordSet(labels, words, weights=weights), lines)
 
-    def _from_parts(self, lines: Lines, texts: Names, tabbed: bool) -> RecordSet:
+    def _from_parts(self, texts: Names, tabbed: bool) -> RecordSet:
         """Tabs part a line's bags; in plain text, each sentence is one."""
         if not tabbed:
             texts = pc.replace_substring_regex(texts, r"([.!?]['\")]?)\s+|([。！？])", "\\1\\2\t")
@@ -294,15 +302,15 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
         if self.pairing == "input-label":
             inputs, wanted = bags.take(groups.offsets[:-1]), wanted & (groups.positions > 0)
         groups = Lists.of_sizes(groups.keep(wanted).sizes, np.arange(wanted.sum()))
-        return self._usable(RecordSet(bags.take(np.flatnonzero(wanted)), inputs, groups), lines)
+        return RecordSet(bags.take(np.flatnonzero(wanted)), inputs, groups)
 
     def _from_table(self, table: Table) -> RecordSet:
         texts = pc.replace_substring(table.columns["text"], LIST_SEPARATOR, " ")
         if self.pairing == "window":
-            return self._usable(RecordSet(self._bags(texts)), table.lines)
+            return RecordSet(self._bags(texts))
         if self.pairing != "input-label":
             parted = pc.replace_substring(table.columns["text"], LIST_SEPARATOR, "\t")
-            return self._from_parts(table.lines, parted, parted != texts)
+            return self._from_parts(parted, parted != texts)
         answers = table.columns["label"]
         if self.answers is None:
             wordy = (
@@ -327,7 +335,18 @@ class TextAdapter(Tokenizer, TableOptions, SplitAdapter):
             )
         else:
             members, groups = listed(answers, self.label_separator), None
-        return self._usable(RecordSet(members, self._bags(texts), groups, weights), table.lines)
+        return RecordSet(members, self._bags(texts), groups, weights)
+
+    def _with_source(self, records: RecordSet, table: Table) -> RecordSet:
+        """With the rows as they were written, and their times."""
+        between = {"label": self.label_separator}
+        rows = {
+            role: pc.replace_substring(column, LIST_SEPARATOR, between.get(role, " "))
+            for role, column in table.columns.items()
+        }
+        clock = Clock(self.time_format, self.reading)
+        times = clock.times(rows["time"]) if "time" in rows else None
+        return replace(records, source=pa.table(rows), time=times)
 
 
 def listed(cells: Names, separator: str) -> Bags:

@@ -21,37 +21,42 @@ from starflow.output import joined
 from starflow.records import Data
 from starflow.sources import Origin
 from starflow.step import SPLITS
-from starflow_plugins.cache import cached
 from starflow_plugins.rdf import files, paging, terms
 from starflow_plugins.rdf.options import EndpointOptions, Iri
 from starflow_plugins.reading import Shape, Table, TableOptions, ending, read_tables
+from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
 HEADS = "subject source src from lhs left entity1 node1 e1 start subj headentity s h"
 TAILS = "object target dst to rhs right entity2 node2 e2 end obj tailentity dest destination o t"
 RELATIONS = "predicate rel relationship property relationtype edgetype pred edge type link p r"
-SHAPE = Shape({"head": HEADS, "relation": RELATIONS, "tail": TAILS, "weight": ""}, ROLES)
+SHAPE = Shape(
+    {"head": HEADS, "relation": RELATIONS, "tail": TAILS, "weight": "", "time": TIMES}, ROLES
+)
 FEATURE_WEIGHT = 0.1  # more makes entities resemble their namesakes
 _NOTHING = pa.table(dict.fromkeys(ROLES, as_names([])))
 _WORDS = 32  # of a literal; the rest would slow training for little gain
 
 
-def _batches(tables: Iterable[Table]) -> Iterator[Any]:
-    for t in tables:
-        yield pa.table(
-            {r: t.numbers(r, lowest=0) if r == "weight" else c for r, c in t.columns.items()}
-        )
+def _batches(tables: Iterable[Table], clock: Clock) -> Iterator[Any]:
+    for table in tables:
+        columns = dict(table.columns)
+        if "weight" in columns:
+            columns["weight"] = table.numbers("weight", lowest=0)
+        if "time" in columns:
+            columns["time"] = clock.times(columns["time"])
+        yield pa.table(columns)
 
 
-def facts_of(tables: Iterable[Table]) -> Any:
+def facts_of(tables: Iterable[Table], clock: Clock) -> Any:
     """Rows with any of the roles of Triples, as one Arrow table."""
-    return pa.concat_tables(list(_batches(tables)) or [_NOTHING])
+    return pa.concat_tables(list(_batches(tables, clock)) or [_NOTHING])
 
 
 def _is_rdf(source: Any) -> bool:
     return isinstance(source, Path) and ending(source) in files.FORMATS
 
 
-class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
+class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
     """Facts from tables, tuples, data frames, RDF files, an Oxigraph store or a SPARQL endpoint."""
 
     name = "triples"
@@ -84,8 +89,9 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
     """The relations that splitting, stopping, tuning and metrics serve. All of them still train."""
     namespace: str = "entity"
     """Where the heads and tails live."""
-    cache: bool = True
-    """Whether tables of over 64 MB are kept, encoded, in ~/.cache/starflow for later runs."""
+    symmetric: Words = []
+    """Relations that hold both ways round, beside any owl:SymmetricProperty. `split` holds a fact
+    of these out together with its mirror."""
 
     _prefixes: dict[str, str] = PrivateAttr(default_factory=dict)
     _literals: list[Any] = PrivateAttr(default_factory=list)
@@ -94,7 +100,11 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
     @classmethod
     def _other_places(cls, options: Any, info: ValidationInfo) -> Any:
         """`path` may also be an endpoint's address, or a store."""
-        path = options.get("path") if isinstance(options, dict) else None
+        if not isinstance(options, dict):
+            return options
+        # The workflow.yaml that version 0.1 saved with each run has the option `cache`.
+        options = {name: value for name, value in options.items() if name != "cache"}
+        path = options.get("path")
         if isinstance(path, str) and path.startswith(("http://", "https://")):
             return options | {"path": None, "endpoint": path}
         if isinstance(path, str | Path) and Path.is_file(
@@ -110,37 +120,31 @@ class TriplesAdapter(EndpointOptions, TableOptions, SplitAdapter):
             raise StarflowError("`query` needs an `endpoint`, and takes the place of `graphs`")
 
     def portable(self) -> dict[str, Any]:
-        private = {"query", "page", "cache", "graphs", *EndpointOptions.model_fields}
+        private = {"query", "page", "graphs", *EndpointOptions.model_fields}
         return {name: value for name, value in super().portable().items() if name not in private}
 
     def _full(self, names: Sequence[str]) -> list[str]:
         return [composed(terms.expanded(name, self._prefixes | self.prefixes)) for name in names]
 
     def read(self) -> dict[str, Data]:
-        sources = [source for own in self.sources.values() for source in own]
-        plain = all(isinstance(source, Path) and not _is_rdf(source) for source in sources)
-        if not (self.cache and sources and plain) or self.features or self.prefixes:
-            return self._read()
-        options = self.model_dump(mode="json", exclude={"id"})
-        return {"": cached(sources, options, self.reading, lambda: self._read()[""])}
-
-    def _read(self) -> dict[str, Any]:
         """RDF is read whole, and first, for its prefixes; tables pass in batches."""
         graphs = {"train": [self._from_rdf([self.store])]} if self.store or self.endpoint else {}
         for split, sources in self.sources.items():
             if rdf := list(filter(_is_rdf, sources)):
                 graphs[split] = [self._from_rdf(rdf)]
         described: list[Any] = []
+        clock = Clock(self.time_format, self.reading)
         splits: dict[str, Any] = {}
         for split in (s for s in SPLITS if s in graphs or s in self.sources):
             sources = [source for source in self.sources.get(split, ()) if not _is_rdf(source)]
-            batches = _batches(read_tables(sources, SHAPE, self, self.reading))
+            batches = _batches(read_tables(sources, SHAPE, self, self.reading), clock)
             own = described if split == "train" else None
             splits[split] = self._chosen(chain(batches, graphs.get(split, ())), own)
         data = Triples(
             **splits,
             namespaces=(self.namespace,) * 2,
             target=self._full(self.target),
+            symmetric_relations=self._full(self.symmetric),
             exact=bool(self._literals),
             anonymous=bool(self._literals),
         )

@@ -152,7 +152,7 @@ class Bucket:
         )
         tasks = [task, relation_task(links, weights)]
         return [
-            core.Trainer(space, task.records, task.candidates, task.counts, objective, optimizer)
+            task.trainer(space, objective, optimizer)
             for task, objective in zip(tasks, self.plan.tasks.values(), strict=False)
             if objective.weight and len(task.records.members)
         ]

@@ -123,6 +123,10 @@ class PartitionedTraining(Loop):
     def _is_due(self, checkpoint: Checkpoint) -> bool:
         return True  # only the latest parts are kept, and the rest of a checkpoint is small
 
+    def _files(self) -> list[Path]:
+        version = self.at.epoch * self.rounds + self.at.round
+        return [self._store.part(part, version) for part in range(self._store.parts)]
+
     def _arrays(self) -> dict[str, Array]:
         return {"vectors": self._relations, "sums": self._sums}
 

@@ -1,17 +1,18 @@
 """The step that ranks held-out answers, and hands the ranks to the evaluators."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 
+from starflow.baselines import popularity
 from starflow.errors import StarflowError
-from starflow.known import Known, Links
+from starflow.known import NO_RELATION, Known, Links
 from starflow.link_task import LinkTask
-from starflow.model import Model
-from starflow.options import Count, Scoring, Words
+from starflow.model import UNTRACEABLE, Model
+from starflow.options import Count, Listed, Scoring, Words
 from starflow.ranks import Questions, Ranks
 from starflow.record_task import RecordTask
 from starflow.records import Records
@@ -35,6 +36,7 @@ class Evaluation:
     every: Ranks
     ranks: Ranks
     evaluators: dict[str, Evaluator]
+    popularity: Ranks | None  # the same answers' ranks under that baseline
 
 
 class Evaluate(Step):
@@ -53,10 +55,12 @@ class Evaluate(Step):
     """Which end of a triple is ranked."""
     unseen: Literal["skip", "miss"] = "skip"
     """What becomes of a query about a name that the model has no vector for."""
-    by: list[Literal["side", "relation"]] = []
+    by: Annotated[list[Literal["side", "relation"]], Listed] = []
     """Also gives the metrics for each side, or for each relation."""
     sample: Count | None = None
     """Ranks against only so many random candidates: quicker, but far kinder, and labelled so."""
+    trust: bool = False
+    """For a model with no record of what it learned: take your word that it never saw this data."""
     optional: bool = False
     """Whether to go on when nothing is held out. Otherwise that is an error."""
 
@@ -77,51 +81,70 @@ class Evaluate(Step):
                 "give the adapter one, or add a `split` step before `train`"
             )
         for name, split in splits.items():
-            if split:
-                model, (questions, scoring) = run.model, self._questions(run, name, split)
-                every = Ranks.stacked(
-                    [q.ranks(model.space, scoring, run.threads) for q in questions]
+            if split is None:
+                continue
+            model, data = run.model, tasks[name]
+            kind = LinkTask if isinstance(data, Triples) else RecordTask
+            fits = lambda task, kind=kind: isinstance(task, kind)  # noqa: E731
+            task = model.task(
+                name if name in model.tasks else None, f"rank the data of {name}", fits
+            )
+            if split != "train" and not (self.trust or model.knows_what_it_learned(task.name)):
+                why = (
+                    f"{name}: {UNTRACEABLE}. If it never saw this data, set `{self.key}.trust=true`"
                 )
-                every = replace(every, is_raw=self.protocol == "raw")
-                ranks = every.take(~every.unseen) if self.unseen == "skip" else every
-                done = Evaluation(
-                    self.id or split, model, scoring, questions, every, ranks, evaluators
-                )
-                run.evaluations[name] = done
-                run.metrics["tasks"].setdefault(name, {})[done.label] = self._result(
-                    run, name, done
-                )
+                if not self.optional:
+                    raise StarflowError(why)
+                run.note(why, warn=True)
+                continue
+            questions, scoring = self._questions(run, name, task, split), task.spec.scoring
+            every, ranks = self._counted(
+                q.ranks(model.space, scoring, run.threads) for q in questions
+            )
+            popular = None
+            if _answers(task, data) is not None:
+                popular = self._counted(
+                    popularity(q, _answers(task, data) or (), run.threads) for q in questions
+                )[1]
+            done = run.evaluations[name] = Evaluation(
+                self.id or split, model, scoring, questions, every, ranks, evaluators, popular
+            )
+            run.metrics["tasks"].setdefault(name, {})[done.label] = self._result(run, name, done)
+
+    def _counted(self, parts: Iterable[Ranks]) -> tuple[Ranks, Ranks]:
+        every = replace(Ranks.stacked(list(parts)), is_raw=self.protocol == "raw")
+        return every, every.take(~every.unseen) if self.unseen == "skip" else every
 
     def _split(self, data: Triples | Records) -> str | None:
         wanted = [self.split] if self.split else ["test", "valid"]
         return next((split for split in wanted if len(data.splits.get(split, ()))), None)
 
-    def _questions(self, run: "Run", name: str, split: str) -> tuple[list[Questions], Scoring]:
+    def _questions(self, run: "Run", name: str, task: Any, split: str) -> list[Questions]:
+        """What the model has learned is left out, unless the training split is asked for."""
         model, data = run.model, run.data[name]
-        kind = LinkTask if isinstance(data, Triples) else RecordTask
-        own = name if name in model.tasks else None
-        task = model.task(own, f"rank the data of {name}", lambda t: isinstance(t, kind))
+        filters = split != "train" and model.has_known
         questions: list[Questions]
         if isinstance(data, Triples):
-            raw = self.protocol == "raw"
-            known = None if raw else model.known if run.fit else _known(task, data)
-            learned = None
-            if split != "train" and (run.fit is None or run.fit.start) and model.has_known:
-                learned = model.known
+            known = (
+                None if self.protocol == "raw" else model.known if run.fit else _known(task, data)
+            )
             sides = [side for side in task.spec.sides if self.side in ("both", side)]
             if not sides:
                 raise StarflowError(
                     f"{self.key}: the task {name} does not rank the {self.side} side"
                 )
+            learned = model.known if filters else None
             questions = task.questions(data, split, known, sides, learned=learned)
             held = int(data.targeted(data.splits[split]).sum())
-            if dropped := held - sum(len(q.blank) for q in questions) // len(sides):
-                run.note(
-                    f"{name}: {dropped:,} {split} facts were trained on, so do not count", True
-                )
+            dropped, unit = held - sum(len(q.blank) for q in questions) // len(sides), "facts"
         else:
-            questions = task.questions(data, split)
-        return [q.sampled(self.sample) if self.sample else q for q in questions], task.spec.scoring
+            assert isinstance(data, Records)
+            records = model.learned_records if filters else np.empty(0, np.uint64)
+            questions = task.questions(data, split, learned=records)
+            dropped, unit = data.splits[split].repeats(records, data.pairing).sum(), "records"
+        if dropped:
+            run.note(f"{name}: {dropped:,} {split} {unit} were trained on, so do not count", True)
+        return [q.sampled(self.sample) if self.sample else q for q in questions]
 
     def _result(self, run: "Run", name: str, done: Evaluation) -> dict[str, Any]:
         every, ranks, evaluators = done.every, done.ranks, done.evaluators
@@ -134,6 +157,15 @@ class Evaluate(Step):
             run.note(
                 f"{name}: {unseen:,} queries with a name that training lacks were {fate}", True
             )
+        if done.popularity is not None and len(ranks):
+            result["popularity"] = _measure(run.model, done.popularity, evaluators)
+            ours, theirs = (np.mean(1 / each.rank) for each in (ranks, done.popularity))
+            if ours <= theirs:
+                run.note(
+                    f"{name}: the model does not beat popularity, which always gives the commonest "
+                    f"answers: MRR {ours:.3f} against {theirs:.3f}",
+                    warn=True,
+                )
         for column in self.by:
             result[f"by_{column}"] = {
                 group: _measure(run.model, part, evaluators)
@@ -146,8 +178,26 @@ def _known(task: LinkTask, data: Triples) -> Known:
     """What a loaded model knows, and all the facts of `data`."""
     model, rows = task.model, FactRows(task.model.vocabulary, data)
     given = [task.spec.both_ways(model.vocabulary, rows.seen(f)) for f in data.splits.values()]
-    whole = len(data.splits) > 1 and not model.has_known  # then the data says what training knew
-    return Known.of(Links.stacked([]) if whole else model.known.links, given)
+    return Known.of(model.known.links if model.has_known else Links.stacked([]), given)
+
+
+def _answers(task: LinkTask | RecordTask, data: Triples | Records) -> Iterable[Links] | None:
+    """The answers that the task was trained to give, where they are names and are at hand."""
+    model = task.model
+    if isinstance(task, LinkTask):
+        if not model.has_known:
+            return None
+        spans = [model.vocabulary.spans[namespace] for namespace in task.spec.namespaces]
+        asking = np.zeros(model.space.rows, bool)
+        for span in spans[: len(task.spec.sides)]:
+            asking[span.start : span.stop] = True
+        return (own.take(asking[own.left]) for own in model.known.only_learned.links.blocks())
+    assert isinstance(data, Records)
+    named = not data.documents and data.pairing != "one-rest" and data.pool is None
+    if not named or "train" not in data.splits:
+        return None
+    items = model.vocabulary.bags(data.namespaces[1], data.splits["train"].members).items
+    return [Links(items, np.full(len(items), NO_RELATION), items)]
 
 
 def _measure(model: Model, ranks: Ranks, evaluators: dict[str, Evaluator]) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class Train(Objective, Plan, Step):
     name = "train"
     needs = ("data",)
     gives = "model"
+    learns = True
 
     preset: presets.Preset = "balanced"
     """`fast`, `balanced` and `best` adapt to the data. `starspace` is the paper's model."""
@@ -52,6 +53,10 @@ class Train(Objective, Plan, Step):
 
     _plan: Plan | None = PrivateAttr(None)
 
+    @property
+    def inputs(self) -> list[Path]:
+        return model_file.files(self.start_from) if self.start_from else []
+
     def check(self, before: Sequence[Step], registry: "Registry") -> None:
         if self.freeze and not self.start_from:
             raise StarflowError("`freeze` needs `start_from`")
@@ -62,7 +67,8 @@ class Train(Objective, Plan, Step):
         given = self.model_dump(exclude_unset=True)
         start = None
         if self.start_from:
-            start = Start.of(model_file.load(self.start_from), self.freeze, run.data)
+            earlier = model_file.open_model(self.start_from, lambda: run.registry.loaders)
+            start = Start.of(earlier, self.freeze, run.data)
             given = self._inherited(start.model, run) | given
         corpus = Corpus(run.data, start.model if start else None, given.get("emphasis", 1))
         if start and "preset" not in given:
@@ -85,6 +91,7 @@ class Train(Objective, Plan, Step):
         fitting.fit(plan, tuned, Cluster(self.workers, self.scheduler))
         assert run.fit is not None
         self._plan, run.metrics["training"] = run.fit.plan, fitting.summary
+        run.before_refit = None
 
     def _is_open(self, task: str) -> bool:
         """Whether the user left the regulariser's weight to the preset."""
@@ -125,7 +132,6 @@ class Train(Objective, Plan, Step):
             base = first
             if name.endswith("/relations"):  # it follows its own main task
                 base = tasks[name.removesuffix("/relations")] | {"weight": None}
-                base["operator"] = options["operator"]
             differences[name] = {k: v for k, v in options.items() if base.get(k) != v}
         own.pop("weight", None)
         return {"preset": self.preset} | own | whole | first | {"tasks": differences}
@@ -137,11 +143,13 @@ class Refit(Step):
     name = "refit"
     needs = ("data", "model")
     gives = "model"
+    learns = True
 
     def check(self, before: Sequence[Step], registry: "Registry") -> None:
-        if not any(isinstance(step, Train) for step in before):
+        if not isinstance([step for step in before if step.gives == "model"][-1], Train):
             raise StarflowError(
-                "it needs `train` before it; to go on from a model, use `start_from`"
+                "it needs `train` as the last model before it; "
+                "to go on from a model, use `start_from`"
             )
 
     def run(self, run: "Run") -> None:
@@ -174,5 +182,10 @@ class Load(Step):
     path: Path
     """A run folder or a model file."""
 
+    @property
+    def inputs(self) -> list[Path]:
+        return model_file.files(self.path)
+
     def run(self, run: "Run") -> None:
-        run.model, run.fit = model_file.load(self.path), None
+        run.model = model_file.open_model(self.path, lambda: run.registry.loaders)
+        run.fit = run.before_refit = None

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import planted
@@ -13,6 +15,14 @@ class Table(AdapterContract):
     @pytest.fixture
     def options(self, write):
         return {"path": write(getattr(self, "file", "data.tsv"), planted.table(self.rows))}
+
+
+def test_the_kit_leaves_a_real_file_alone(write, tmp_path_factory):
+    kit, path = AdapterContract(), write("real.tsv", planted.table(planted.graph()))
+    kit.adapter = "triples"
+    for content in (None, b"junk"):
+        kit.test_an_unusable_input_is_a_starflow_error({"path": path}, content, tmp_path_factory)
+    assert Path(path).read_text() == planted.table(planted.graph())
 
 
 class TestTriples(Table):

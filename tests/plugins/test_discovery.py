@@ -131,6 +131,14 @@ def test_calibrated_predictions_carry_probabilities():
         run("calibrate")
 
 
+def test_a_threshold_filters_before_the_list_is_cut():
+    model = run("calibrate", before=[{"split": {"valid": 0.2, "test": 0.1}}]).model
+    every = Discover(k=2000, evidence=False).find(model)[0]["probability"].to_numpy()
+    threshold = float(np.sort(every)[-31:-29].mean())
+    found = Discover(k=30, threshold=threshold, evidence=False).find(model)[0]
+    assert sorted(found["probability"].to_numpy()) == pytest.approx(np.sort(every)[-30:], abs=1e-5)
+
+
 def test_newcomers_are_placed_by_facts_or_words(command):
     words = [(f"person{i}", f"born near river{i % 12}") for i in range(120)]
     model = run(before=[{"features": {"path": words}}]).model

@@ -190,6 +190,23 @@ def test_a_graph_of_asserted_facts_is_never_written_to(server):
     assert len(select(server, "SELECT * { GRAPH ?g { ?s ?p ?o } }")) == len(STORED) + 2
 
 
+def test_the_guard_holds_where_queries_go_to_another_store(server, proxy):
+    empty = proxy(lambda *_: b'{"head": {}, "boolean": false}')
+    with pytest.raises(StarflowError, match="`update` is another store"):
+        starflow.run(whole_job(server, graph=f"{EX}facts", replace=True, endpoint=empty.url))
+    assert len(select(server, "SELECT * { GRAPH ?g { ?s ?p ?o } }")) == len(STORED) + 2
+
+
+def test_replace_drops_only_predictions(server):
+    job = whole_job(server, replace=True)
+    starflow.run(job)
+    post(f"{server}/update", update=f"INSERT DATA {{ GRAPH <{GUESSES}> {{ <{EX}a> <{EX}b> 1 }} }}")
+    job["steps"][-2] = {"discover": {"k": 2}}
+    starflow.run(job)
+    for pattern, count in [(f"?s <{EX}works_at> ?o", 2), (f"?s <{EX}b> ?o", 1)]:
+        assert len(select(server, f"SELECT * {{ GRAPH <{GUESSES}> {{ {pattern} }} }}")) == count
+
+
 def test_a_query_of_ones_own(server, read):
     query = f"# mine\nPREFIX ex: <{EX}>\n"
     query += "SELECT ?z (ex:home AS ?y) ?x { GRAPH ?g { ?z ex:lives_in ?x } }"

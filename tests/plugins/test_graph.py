@@ -101,6 +101,24 @@ def test_node_attributes_become_features_and_labels():
     assert {p.name[:2] for p in model.predict(head="new", k=5)} == {"n4"}
 
 
+def test_a_node_with_a_space_in_its_name_gets_its_label():
+    graph = nx.relabel_nodes(nx.karate_club_graph(), "member {}".format)
+    assert starflow.train("graph", graph, label="club").predict(text="member 0")[0].name == "Mr. Hi"
+
+
+@pytest.mark.parametrize("loops", [1, 3])
+def test_stray_self_loops_do_not_make_each_node_its_own_answer(loops):
+    looped = [*planted.edges(), *((f"n{i}.0", f"n{i}.0") for i in range(loops))]
+    model = starflow.train("graph", looped)
+    assert all(model.predict(head=node)[0].name != node for node in model.names())
+
+
+def test_a_relation_of_self_loops_answers_with_the_entity_itself():
+    facts = planted.graph() + [(f"person{i}", "is", f"person{i}") for i in range(100)]
+    model = starflow.train("triples", facts, **planted.QUICK)
+    assert "person110" in [p.name for p in model.predict(head="person110", relation="is")]
+
+
 def test_walks_use_training_edges_only():
     data = starflow.run(
         {"steps": [{"graph": {"path": planted.edges()}}, {"split": {"test": 0.3}}]}

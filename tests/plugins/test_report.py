@@ -95,7 +95,7 @@ def test_the_baselines_match_naive_ones(trained):
             expected.append(
                 1 + (rivals > seen.count(answer)).sum() + (rivals == seen.count(answer)).sum() / 2
             )
-    assert sorted(findings.popularity(evaluation, "triples", data).rank) == sorted(expected)
+    assert sorted(evaluation.popularity.rank) == sorted(expected)
     chance = findings.chance(evaluation.ranks)
     assert chance.rank.mean() == pytest.approx((evaluation.ranks.rivals.mean() + 1) / 2, rel=0.01)
 

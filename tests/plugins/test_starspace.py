@@ -60,7 +60,8 @@ def binary(ngrams=2):
 
 def test_train_and_test_give_the_originals_outputs(starspace, write):
     write("tags", "\n".join(TAGGED))
-    starspace("train -trainFile tags --model m -dim 10 -ngrams 2 -saveEveryEpoch TRUE -epoch 2")
+    saving = "-saveEveryEpoch TRUE -saveTempModel 1"
+    starspace(f"train -trainFile tags --model m -dim 10 -ngrams 2 {saving} -epoch 2")
     assert {"m", "m.tsv", "m_epoch1", "m_epoch1.tsv"} < {path.name for path in Path().iterdir()}
     assert Path("m.tsv").read_text().splitlines()[-1].count("\t") == 10
     out = starspace("test -testFile tags -model m -predictionFile p -K 2")
@@ -123,6 +124,46 @@ def test_the_printed_workflow_trains_the_same_model(starspace, write):
     starspace(flags)
     model = starflow.run(write("flow.yaml", starspace(f"{flags} --print-workflow"))).model
     assert model.space.vectors.tobytes() == starflow.load("m").space.vectors.tobytes()
+
+
+def test_a_start_from_a_model_keeps_its_settings(starspace, write):
+    write("tags", "\n".join(TAGGED))
+    starspace("train -trainFile tags -model m -dim 10 -ngrams 2 -similarity dot -epoch 2")
+    starspace("train -trainFile tags -model n -initModel m -epoch 1")
+    spec = starflow.load("n").specs["text"]
+    assert (spec.tokenizer.ngrams, spec.scoring.similarity) == (2, "dot")
+    assert starflow.load("n").settings["epochs"] == 1
+
+
+def test_embed_doc_takes_weights(starspace, write):
+    write("m", binary(ngrams=1).replace(b"[5,2]", b"[3,2]").replace(b",(0,1e-1),(0,0.1)", b""))
+    assert starspace("embed_doc m", "a:2\n") == "a:2\n2 0 \n"
+
+
+@pytest.mark.parametrize("flag", ["-saveEveryEpoch", "-saveTempModel"])
+def test_each_epoch_has_its_own_file_only_with_both_flags(starspace, write, flag):
+    starspace(f"train -trainFile {write('tags', chr(10).join(TAGGED))} -model m -epoch 2 {flag} 1")
+    assert not list(Path().glob("m_epoch*"))
+
+
+def test_help_lists_the_flags(starspace):
+    assert "-negSearchLimit" in starspace("train -h")
+    assert "-negSearchLimit" in starspace("test -dim 3 -help")
+
+
+def test_only_starflows_own_files_are_replaced(starspace, write):
+    write("tags", "\n".join(TAGGED)), write("mine.tsv", "notes"), write("n_epoch1", "notes")
+    for _ in range(2):
+        starspace("train -trainFile tags -model m -epoch 1")
+        starspace("test -testFile tags -model m -predictionFile p")
+    for words in [
+        "train -trainFile tags -model mine",
+        "train -trainFile tags -model m -initModel m",
+        "train -trainFile tags -model n -saveEveryEpoch 1 -saveTempModel 1",
+        "test -testFile tags -model m -predictionFile mine.tsv",
+    ]:
+        assert "error: " in starspace(words, status=2)
+    assert Path("mine.tsv").read_text() == Path("n_epoch1").read_text() == "notes"
 
 
 def test_exclude_lhs_changes_the_metrics(starspace, write):

@@ -1,9 +1,14 @@
 """Tables as people save and type them. All adapters read through the same code."""
 
 import bz2
+import io
 import json
+import lzma
+import os
 import unicodedata
+from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -138,6 +143,64 @@ def test_a_cut_off_archive_is_refused(read, write, tmp_path):
     (tmp_path / "f.tsv.gz").write_bytes(whole[:-12])
     with pytest.raises(StarflowError, match="cannot read"):
         read("triples", "f.tsv.gz")
+
+
+@pytest.mark.parametrize(("name", "pack"), [("f.bz2", bz2.compress), ("f.xz", lzma.compress)])
+def test_every_stream_of_an_archive_is_read_or_refused(read, write, name, pack):
+    first, second = (pack(planted.table(part).encode()) for part in (FACTS[:2], FACTS[2:]))
+    assert facts(read("triples", write(name, first + second))) == FACTS
+    for damaged in (b"!" + second[1:], second[:20] + b"!!" + second[22:], second[:-5]):
+        with pytest.raises(StarflowError, match="cannot read"):
+            read("triples", write(name, first + damaged))
+
+
+def parquet(rows):
+    pd.DataFrame(rows, columns=["head", "relation", "tail"]).to_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+PIPED = {
+    "triples.tsv": lambda: planted.table(planted.graph()).encode(),
+    "triples.parquet": lambda: parquet(planted.graph()),
+    "triples.rdf": lambda: (
+        b'<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        b'<r:Bag r:about="urn:a"/></r:RDF>'
+    ),
+    "ratings.tsv": lambda: planted.table(planted.ratings()).encode(),
+    "text.txt": lambda: planted.table((f"__label__{c} {t}",) for t, c in planted.texts()).encode(),
+    "text.tsv": lambda: planted.table(planted.texts()).encode(),
+    "graph.txt": lambda: planted.table(planted.edges(), " ").encode(),
+    "graph.edgelist": lambda: planted.table([(*e, {}) for e in planted.edges()], " ").encode(),
+    "graph.graphml": lambda: "".join(nx.generate_graphml(nx.Graph(planted.edges()))).encode(),
+}
+
+
+@pytest.mark.parametrize("name", PIPED)
+def test_a_pipe_gives_every_row(read, write, monkeypatch, name):
+    monkeypatch.setattr(lines, "_BLOCK", 2048)
+    adapter, content = name.partition(".")[0], PIPED[name]()
+    outlet, inlet = os.pipe()
+    with open(inlet, "wb") as pipe:  # noqa: PTH123
+        pipe.write(content)
+    Path(f"piped-{name}").symlink_to(f"/dev/fd/{outlet}")
+    assert read(adapter, f"piped-{name}").used == read(adapter, write(name, content)).used
+    os.close(outlet)
+
+
+def test_large_ids_that_became_floats_keep_their_digits(read):
+    frame = pd.DataFrame({"head": [12345678901.0, 2.5], "relation": "r", "tail": [1e15, 7.0]})
+    frame.to_parquet("f.parquet")
+    for source in (frame, frame.astype("category"), "f.parquet"):
+        expected = [("12345678901", "r", "1000000000000000"), ("2.5", "r", "7")]
+        assert facts(read("triples", source)) == expected
+
+
+def test_a_folders_dev_file_is_its_validation_split(read, write):
+    for name in ("Train.txt", "dev.txt", "test_hard.txt", "entities.txt"):
+        write(f"given/{name}", CLEAN)
+    found = read("triples", "given")
+    assert found.used.keys() == {"train", "valid"}
+    assert "named like a split: test_hard.txt;" in found.notes[0]
 
 
 @pytest.mark.parametrize(

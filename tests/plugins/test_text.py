@@ -57,6 +57,39 @@ def test_each_format_gives_the_same_records(read, write, name, content):
     assert records(read("text", ROWS))[0][0] == ["ripe", "pear", ",", "sweet"]
 
 
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series])
+def test_texts_with_their_labels(read, kind):
+    columns = tuple(map(kind, zip(*ROWS, strict=True)))
+    assert records(read("text", columns)) == records(read("text", ROWS))
+
+
+def test_a_quoted_field_of_many_lines_is_one_row(read, write):
+    long = "\n".join(f"line, {i}" for i in range(1100))
+    assert read("text", write("a.csv", f'text,label\n"{long}",x\nshort,y\n')).used == {"train": 2}
+
+
+def test_a_plugins_texts_are_tokenised_as_queries_are():
+    data = starflow.Records([("Cold soup!", ["bad"]), (["Hot"], ["good"])], tokenizer=Tokenizer())
+    assert data.splits["train"].inputs.to_arrow().to_pylist() == [["cold", "soup", "!"], ["hot"]]
+    described = starflow.Features.of({"Alien": "In Space"}, tokenizer=Tokenizer())
+    assert described.bags.to_arrow().to_pylist() == [["in", "space"]]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["a ripe pear, very sweet", "a green leek, quite sour"],
+        ["pear, lime, and more of them", "a leek", "sour; green"],
+        ["sweet,ripe pear"],
+    ],
+)
+def test_queries_one_a_line_keep_their_commas(command, write, texts):
+    starflow.train("text", ROWS).save("m.safetensors")
+    queries = ["--queries", write("q.csv", "\n".join(texts)), "-k", 1, "--format", "jsonl"]
+    out = command("predict", "m.safetensors", *queries).out
+    assert [json.loads(line)["text"] for line in out.splitlines()] == texts
+
+
 def test_a_stray_quote_never_joins_rows(read, write):
     assert (
         len(

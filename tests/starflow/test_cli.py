@@ -135,6 +135,21 @@ def test_names_stay_text(command):
     assert cells == {"'=1+1", *HOSTILE[1:]}
 
 
+def test_a_name_cannot_reorder_the_screen(command):
+    starflow.train("triples", [("a", "r", "b\u202ec"), ("a", "r", "d")], dim=2).save("m")
+    for form in ("table", "tsv", "jsonl"):
+        assert "b\\u202ec" in command("neighbors", "m", "a", "--format", form).out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full disk")
+@pytest.mark.parametrize("form", ["table", "tsv"])
+def test_output_to_a_full_disk_is_one_message(folder, form):
+    words = [sys.executable, "-m", "starflow", "neighbors", folder, "person5", "--format", form]
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (2, "error: No space left on device\n")
+
+
 def test_help_imports_no_heavy_library():
     script = (
         "import sys, starflow.cli\ntry: starflow.cli.main(['--help'])\nfinally: print(*sys.modules)"

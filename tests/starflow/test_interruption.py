@@ -87,6 +87,20 @@ def test_resuming_refuses_other_inputs_or_settings(flow, interrupted, write, cha
     )
 
 
+@pytest.mark.parametrize("place", [20, -20])
+def test_a_damaged_checkpoint_starts_afresh_with_a_note(flow, interrupted, place):
+    interrupted(5)
+    (path,) = Path("run").rglob("train.safetensors")
+    damaged = bytearray(path.read_bytes())
+    damaged[place] ^= 1
+    path.write_bytes(damaged)
+    with pytest.raises(StarflowError, match="cannot resume"):
+        starflow.run(flow, out="run", resume=True)
+    done = starflow.run(flow, out="run")
+    assert done.metrics["training"]["resumed_at_epoch"] is None
+    assert any("starting afresh" in note for note in done.notes)
+
+
 def test_a_finished_run_is_replaced_only_when_asked_and_only_by_a_whole_one(
     flow, interrupted, write
 ):
@@ -165,7 +179,10 @@ def test_a_real_signal(flow, number, status):
     ]
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
-        while not Path("run/.checkpoints/train.safetensors").exists() and process.poll() is None:
+        while (
+            not Path("run/.starflow/checkpoints/train.safetensors").exists()
+            and process.poll() is None
+        ):
             time.sleep(0.01)
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]

@@ -1,4 +1,6 @@
+import copy
 import multiprocessing
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -84,6 +86,13 @@ def test_a_table_of_queries_keeps_its_order(model):
 def test_a_wrong_query_says_why(model, query, message):
     with pytest.raises(StarflowError, match=message):
         model.predict(**query)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+def test_a_copy_gives_the_same_answers(model, trained, duplicate):
+    for original in (model, trained.model):
+        expected = original.predict(head="person5", relation="knows")
+        assert duplicate(original).predict(head="person5", relation="knows") == expected
 
 
 def test_a_model_serves_threads_and_forks(model, every_thread):

@@ -110,9 +110,9 @@ def test_other_files_are_refused_by_name(copy, write, monkeypatch):
     with pytest.raises(StarflowError, match="belongs to another model"):
         starflow.load(copy)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", 2)
+        patch.setattr(storage, "FORMAT", 99)
         model.save(copy)
-    with pytest.raises(StarflowError, match=r"has format 2.*upgrade starflow"):
+    with pytest.raises(StarflowError, match=r"has format 99.*upgrade starflow"):
         starflow.load(copy)
 
 
@@ -141,6 +141,24 @@ def test_exported_vectors_come_back_exactly(command, name, model):
     model.save("m.safetensors")
     command("export", "m.safetensors", name, "--overwrite")
     assert_same(starflow.load(name), model)
+
+
+@pytest.mark.parametrize("name", ["mine.tsv", "mine.tsv.known.safetensors"])
+def test_saving_replaces_only_a_model(write, name):
+    write(name, "my notes")
+    with pytest.raises(StarflowError, match="not a starflow model"):
+        Model.of_vectors(["a"], np.eye(1)).save("mine.tsv")
+    assert Path(name).read_text() == "my notes"
+
+
+def test_an_export_never_replaces_its_model(command, copy):
+    words = ["export", "run", copy, "--format", "npz", "--overwrite"]
+    assert "the model itself" in command(*words, status=2).err
+
+
+def test_npz_is_refused_where_one_long_name_would_pad_all_the_others(command):
+    Model.of_vectors([*range(500), "x" * 100_000], np.ones((501, 2))).save("m")
+    assert "export to .parquet" in command("export", "m", "v.npz", status=2).err
 
 
 def test_export_respells_only_what_it_must_and_says_so(command):

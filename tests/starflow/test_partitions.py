@@ -1,10 +1,12 @@
 import multiprocessing
 import os
 import signal
+import socket
 import threading
 from itertools import combinations
 from pathlib import Path
 
+import distributed
 import numpy as np
 import pytest
 
@@ -15,6 +17,12 @@ from starflow.partitions.buckets import Bucket, rounds_of
 from starflow.partitions.training import PartitionedTraining
 
 GRAPH = planted.graph()
+LOOPBACK = {
+    "dashboard_address": "127.0.0.1:0",
+    "host": "127.0.0.1",
+    "processes": False,
+    "protocol": "tcp",
+}
 
 
 def run(*after, out=None, resume=False, **train):
@@ -49,7 +57,7 @@ def test_a_planted_graph_is_learned_in_parts(parts, more):
     model, homes = starflow.load("run"), [fact for fact in GRAPH if fact[1] == "lives_in"]
     found = [model.predict(head=h, relation=r, keep_known=True)[0].name == t for h, r, t in homes]
     assert np.mean(found) > 0.8
-    assert not Path("run/.checkpoints").exists()
+    assert not Path("run/.starflow").exists()
 
 
 def test_a_killed_worker_costs_only_its_bucket(monkeypatch):
@@ -75,19 +83,45 @@ def test_a_killed_worker_costs_only_its_bucket(monkeypatch):
 
 
 def test_a_scheduler_of_ones_own():
-    import distributed
-
-    own = {
-        "dashboard_address": "127.0.0.1:0",
-        "host": "127.0.0.1",
-        "processes": False,
-        "protocol": "tcp",
-    }
-    with distributed.LocalCluster(n_workers=2, **own) as cluster:
+    with distributed.LocalCluster(n_workers=2, **LOOPBACK) as cluster:
         assert vectors(run(scheduler=cluster.scheduler_address, epochs=2)) == vectors(run(epochs=2))
 
 
-def test_an_interrupted_round_is_resumed(monkeypatch):
+class TestClusterFaults:
+    @pytest.fixture(autouse=True)
+    def impatient(self, monkeypatch):
+        monkeypatch.setattr("starflow.partitions.cluster._PATIENCE", 0.5)
+
+    @pytest.mark.parametrize(("workers", "message"), [(0, "no worker"), (1, "is not installed")])
+    def test_a_cluster_that_cannot_train_says_why(self, monkeypatch, workers, message):
+        monkeypatch.setattr("starflow.partitions.cluster.find_spec", {}.get)
+        with (
+            distributed.LocalCluster(n_workers=workers, **LOOPBACK) as cluster,
+            pytest.raises(StarflowError, match=message),
+        ):
+            run(scheduler=cluster.scheduler_address)
+
+    def test_tls_without_certificates(self):
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            address = f"tls://127.0.0.1:{silent.getsockname()[1]}"
+            with pytest.raises(StarflowError, match="needs certificates"):
+                run(scheduler=address)
+
+    def test_a_time_out_on_closing_leaves_the_run_standing(self, monkeypatch):
+        close = distributed.Client.close
+
+        def slow(client, *arguments, **options):
+            monkeypatch.undo()
+            close(client)
+            raise TimeoutError
+
+        with distributed.LocalCluster(n_workers=1, **LOOPBACK) as cluster:
+            monkeypatch.setattr(distributed.Client, "close", slow)
+            assert run(scheduler=cluster.scheduler_address, epochs=1).model.dim == 32
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_an_interrupted_round_is_resumed_unless_its_parts_are_lost(monkeypatch, lost):
     calls, real = iter(range(999)), Bucket.train
 
     def failing(*arguments):
@@ -99,8 +133,10 @@ def test_an_interrupted_round_is_resumed(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Bucket, "train", failing)
         run(out="run")
-    resumed = run(out="run", resume=True)
-    assert resumed.metrics["training"]["resumed_at_epoch"] == 2
+    for path in Path("run").rglob("part.0.*") if lost else ():
+        path.write_bytes(b"")
+    resumed = run(out="run", resume=not lost)
+    assert resumed.metrics["training"]["resumed_at_epoch"] == (None if lost else 2)
     assert vectors(resumed) == vectors(run())
 
 

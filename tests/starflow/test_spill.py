@@ -1,7 +1,6 @@
 """Arrays on disk, and whole runs with blocks so small that everything takes that path."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +61,8 @@ def everything(out, **train):
     return done.model.space.on_disk, {
         "tasks": metrics["tasks"],
         "files": [Path(out, name).read_text() for name in ("predict.tsv", "vectors.tsv")],
-        "found": done.tables["discover"].drop_columns("score"),  # whose rounding follows the blocks
+        # The rounding of scores follows the blocks, and so does the order of near ties.
+        "found": sorted(map(repr, done.tables["discover"].drop_columns("score").to_pylist())),
         "heads": model.predict(relation="lives_in", tail="town3", keep_known=True),
         "tails": model.predict(head="person3", relation="knows"),
         "neighbors": model.neighbors("town3"),
@@ -80,46 +80,3 @@ def test_a_run_in_small_blocks_gives_the_same_results(parts, write, monkeypatch)
     on_disk, found = everything("blocks", partitions=parts)
     assert on_disk == (parts > 1)
     assert found == expected
-
-
-class TestCache:
-    @pytest.fixture(autouse=True)
-    def graph(self, write, monkeypatch):
-        write("graph.tsv", planted.table(planted.graph(24, 4)))
-        shrink(monkeypatch)
-
-    def kept(self):
-        return list(Path(".cache/starflow").glob("*"))
-
-    def is_reused(self, reading):
-        return any("reused" in note for note in reading.notes)
-
-    def test_a_later_run_reuses_the_encoded_triples(self, read):
-        first, second = read("triples", "graph.tsv"), read("triples", "graph.tsv")
-        assert (self.is_reused(first), self.is_reused(second)) == (False, True)
-        assert second.data.table() == first.data.table()
-        assert Path(".cache/starflow").stat().st_mode & 0o077 == 0
-
-    def test_other_options_read_afresh(self, read):
-        read("triples", "graph.tsv")
-        fewer = read("triples", "graph.tsv", relations="speaks")
-        assert set(fewer.data.table()["relation"].to_pylist()) == {"speaks"}
-
-    def test_an_edit_is_seen_though_size_and_date_stay(self, read):
-        read("triples", "graph.tsv")
-        path, before = Path("graph.tsv"), Path("graph.tsv").stat()
-        path.write_text(path.read_text().replace("town1", "city1"))
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-        assert "city1" in read("triples", "graph.tsv").data.names["entity"].to_pylist()
-
-    def test_a_damaged_copy_is_replaced(self, read):
-        expected, (path,) = read("triples", "graph.tsv").data.table(), self.kept()
-        path.write_bytes(path.read_bytes()[:-40] + bytes(40))
-        assert read("triples", "graph.tsv").data.table() == expected
-
-    def test_no_copy_outlasts_its_source_or_is_made_unasked(self, read, write):
-        read("triples", "graph.tsv")
-        Path("graph.tsv").rename("moved.tsv")
-        read("triples", "moved.tsv", cache=False)
-        read("triples", write("small.tsv", "a\tb\tc\n"))
-        assert self.kept() == []

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import naive
 import planted
 import starflow
 from starflow import StarflowError, machine
@@ -47,6 +48,41 @@ def test_other_objectives_learn_without_further_settings(options):
         "test"
     ]
     assert test["hits@10"] > 0.8
+
+
+@pytest.mark.parametrize("power", [0, 0.5])
+@pytest.mark.parametrize("operator", ["add", "diagonal", "complex", "conjugate"])
+def test_the_relation_loss_is_that_of_the_models_own_score(operator, power):
+    """At a rate of nearly 0 the vectors stay, so the reported loss can be worked out from them."""
+    still = {"dim": 6, "epochs": 1, "learning_rate": 1e-12, "init_scale": 1, "regularization": 0}
+    alone = {"triples": {"weight": 0}, "triples/relations": {"weight": 1}}
+    done = run({"train": still | {"operator": operator, "power": power, "tasks": alone}})
+    model, losses = done.model, []
+    entities = dict(zip(model.names(), model.vectors().astype(float), strict=True))
+    relations = np.concatenate([model.vectors(namespace=n) for n in ("relation", "~reverse")])
+    for head, relation, tail in GRAPH:
+        row = model.names("relation").index(relation)
+        for left, true, right in ((head, row, tail), (tail, row + 4, head)):
+            scores = [
+                naive.operate(operator, entities[left], r) @ entities[right] for r in relations
+            ]
+            scores = np.array(scores) / (2**power if operator == "add" else 1)
+            losses.append(np.logaddexp.reduce(scores) - scores[true])
+    assert done.metrics["training"]["history"][0]["loss"] == pytest.approx(
+        np.mean(losses), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("options", [{"similarity": "cosine"}, {"tables": "separate"}])
+def test_there_is_no_relation_loss_where_it_would_train_another_score(options):
+    model = starflow.train("triples", GRAPH, **planted.QUICK | options)
+    assert model.settings["tasks"]["triples/relations"]["weight"] == 0
+
+
+def test_a_large_real_graph_is_learned_quickly(shared):
+    steps = [{"triples": {"path": shared / "data/wordnet"}}, {"train": {"preset": "fast"}}]
+    done = starflow.run({"steps": [*steps, {"evaluate": {"unseen": "miss"}}]})
+    assert done.metrics["tasks"]["triples"]["test"]["mrr"] > 0.4
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(monkeypatch):

@@ -86,6 +86,13 @@ def test_values_mean_what_was_typed(checked):
         (START + "  - train\n  - evaluate: {metrics: [hit@3]}\n", "line 4: .*did you mean hits@k"),
         (START + "  - train\n  - evaluate: {metrics: [hits@0]}\n", "k of 1 or more"),
         (START + "  - train\n  - refit\n  - evaluate\n", "line 5: .*evaluate before it"),
+        (START + "  - train\n  - split\n  - evaluate\n", "line 5: .*`split` comes after `train`"),
+        (
+            START + "  - train\n  - triples: {id: b, path: facts.tsv}\n  - evaluate\n",
+            "line 5: .*`b` comes after `train`",
+        ),
+        (START + "  - train\n  - load: {path: .}\n  - refit\n", "line 5: .*the last model"),
+        (START + "  - train\n  - predict\n  - export: {path: predict.tsv}\n", "writes predict.tsv"),
         (START + "  - evaluate\n", "line 3: evaluate: it needs `train` or `load` before it"),
         (START + "  - triples: {path: facts.tsv}\n", "line 3: .*give it an `id`"),
         (START + "  - train:\n    dim: 5\n", "line 3: a step is one name"),
@@ -121,6 +128,25 @@ def test_set_overrides_options(checked):
     ]:
         with pytest.raises(StarflowError, match=message):
             checked(text, setting)
+
+
+def test_one_value_is_a_list_of_one(checked):
+    flow = checked(START + "  - train\n  - evaluate\n", "evaluate.by=relation")
+    assert flow.steps[2].by == ["relation"]
+
+
+def test_a_workflow_that_version_0_1_saved_still_opens(checked):
+    assert checked("steps:\n- triples: {path: facts.tsv, cache: true}\n").steps[0].path
+
+
+def test_a_loader_from_a_plugin_file_is_used(command, write):
+    loader = "lambda path: starflow.Model.of_vectors(path.read_text(), numpy.eye(3))"
+    code = f"import numpy, starflow\n@starflow.hookimpl\ndef starflow_loaders(): return [{loader}]"
+    plugin = ["--plugin", write("mine.py", code)]
+    write("m.letters", "abc"), write("flow.yaml", "steps: [load: {path: m.letters}, export]")
+    command("run", "flow.yaml", *plugin)
+    assert Path("runs/flow/vectors.txt").read_text().startswith("3 3\na 1 0 0")
+    assert "name: 3" in command("info", "m.letters", *plugin).out
 
 
 def test_inputs_are_found_beside_the_workflow_or_in_data(write):

@@ -20,6 +20,25 @@ def graph(people=120, towns=12, seed=0):
     return facts
 
 
+def birthplaces(people=3000, towns=60, seed=0):
+    """Four in five people live where they were born."""
+    random, facts = np.random.default_rng(seed), []
+    for i in range(people):
+        born = random.integers(towns)
+        home = born if random.random() < 0.8 else random.integers(towns)
+        facts += [
+            (f"person{i}", "born_in", f"town{born}"),
+            (f"person{i}", "lives_in", f"town{home}"),
+        ]
+    return facts
+
+
+def noise(count=1500, entities=150, seed=0):
+    """Triples with nothing to learn, so that any good figure is a leak."""
+    drawn = np.random.default_rng(seed).integers([entities, 3, entities], size=(count, 3))
+    return sorted({(f"e{h}", f"r{r}", f"e{t}") for h, r, t in drawn if h != t})
+
+
 def texts(count=300, topics=4, seed=0):
     """(text, label): a few words of the label's topic among common ones."""
     random, rows = np.random.default_rng(seed), []

@@ -75,14 +75,18 @@ def likeliest(
     task: LinkTask,
     fields: Sequence[tuple[Field, Field]],
     known: Known,
-    k: int,
     progress: Callable[[float], None],
+    threshold: float | None,
+    k: int,
 ) -> tuple[Links, Array]:
     """Facts and scores, best first. Each field comes with the whole one that it is part of."""
     facts, scores = Links.stacked([]), np.empty(0)
     for i, (field, whole) in enumerate(fields):
         if len(field.heads) and len(field.tails):
             more, own = _rough(task, field, whole, known, _SPARE * k)
+            if threshold is not None:
+                likely = task.probabilities(more) >= threshold
+                more, own = more.take(likely), own[likely]
             facts, scores = _best(Links.stacked([facts, more]), np.append(scores, own), _SPARE * k)
         progress((i + 1) / len(fields))
     facts = facts.take(_distinct(task, facts))

@@ -1,6 +1,7 @@
 """The `discover` step."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,12 @@ class Discover(Step):
     path: Output | None = None
     """A .tsv, .csv, .jsonl, .parquet, .ttl or .nq file; by default the step's name, as .tsv."""
 
+    @property
+    def files(self) -> list[str]:
+        return [self.path or f"{self.key}.tsv"]
+
     def check(self, before: object, registry: object) -> None:
-        format_of(self.path or "default.tsv", FORMATS + RDF_FORMATS)
+        format_of(self.files[0], FORMATS + RDF_FORMATS)
 
     def _relations(self, task: LinkTask) -> Array:
         if self.relations is None:
@@ -125,6 +130,8 @@ class Discover(Step):
             return kept
 
         facts = known.links.where(wanted)
+        if self.threshold is not None:
+            facts = facts.take(task.probabilities(facts) >= self.threshold)
         scores = task.score(facts) + task.crowding(facts, known)
         order = np.argsort(np.where(np.isfinite(scores), scores, np.inf), kind="stable")[: self.k]
         order = order[np.isfinite(scores[order])]
@@ -141,15 +148,14 @@ class Discover(Step):
         held = held.take(np.isin(held.relation, self._relations(task)))
         count = len(held.left) // (1 + task.spec.symmetric)
         fields, room = self._fields(task, learned), min(count, 3 * self.k)
-        facts, scores = search.likeliest(task, fields, learned, self.k + room, progress)
+        find = partial(search.likeliest, task, fields, learned, progress, self.threshold)
+        facts, scores = find(self.k + room)
         while (found := known.holds(facts)).sum() > room and len(found) == self.k + room:
             room = min(count, 2 * int(found.sum()))
-            facts, scores = search.likeliest(task, fields, learned, self.k + room, progress)
+            facts, scores = find(self.k + room)
         above = np.cumsum(~found) - ~found < self.k
-        if self.threshold is not None:
-            above &= task.probabilities(facts) >= self.threshold
         measures = {}
-        if count and len(found):
+        if count and len(found) and task.spec.traceable:
             popular = search.most_popular(
                 task, learned.links, self._relations(task), learned, self.k
             )
@@ -202,5 +208,5 @@ class Discover(Step):
             run.metrics["tasks"][self.key] = {"held out": measures}
         run.tables[self.key] = table
         if run.folder is not None:
-            with run.output(self.path or f"{self.key}.tsv") as path:
+            with run.output(self.files[0]) as path:
                 write_file(table, path)

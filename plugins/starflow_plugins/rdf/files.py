@@ -1,5 +1,6 @@
 """Statements from RDF files and from an Oxigraph store on disk."""
 
+import io
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -14,7 +15,7 @@ from starflow import StarflowError
 from starflow.names import TEXT, as_names, to_numpy
 from starflow.step import Reading
 from starflow_plugins.rdf.terms import MARKER, TYPE, oxigraph, starts
-from starflow_plugins.reading import check_xml, ending, opened
+from starflow_plugins.reading import ending, opened, read_xml
 
 FORMATS = {
     ".nt": "N_TRIPLES",
@@ -59,9 +60,7 @@ def _statements(quads: Iterator[Any]) -> Any:
 def read_file(path: Path, base: str) -> tuple[Any, dict[str, str]]:
     """Its statements and its prefixes."""
     ox, form = oxigraph(), FORMATS[ending(path)]
-    if form == "RDF_XML":
-        check_xml(path)
-    with opened(path) as file:
+    with io.BufferedReader(read_xml(path)) if form == "RDF_XML" else opened(path) as file:
         if file.peek(3).startswith(b"\xef\xbb\xbf"):  # type: ignore[attr-defined]
             file.read(3)
         try:

@@ -130,20 +130,33 @@ class Write(EndpointOptions, Step):
             run.note(f"{self.key}: {len(found):,} predictions are in the graph {self.graph}")
 
     def _send(self, found: list[Guess], address: str, graph: str) -> None:
-        """Each update can be repeated, so a failure midway is mended by writing again."""
+        """Each update holds its own guard, since it may go to another store than queries do. Each
+        can be repeated, so a failure midway is mended by writing again."""
         reader, writer = self.connect(address), self.connect(self.update or address)
-        within = f"GRAPH <{graph}>"
-        if reader.holds(f"{within} {{ ?s ?p ?o }}") and not reader.holds(
-            f"{within} {{ <{graph}> a <{MARKER}> }}"
-        ):
-            raise StarflowError(
-                f"{self.key}: {graph} holds facts that are not predictions; name another `graph`"
+        within, rdf = f"GRAPH <{graph}>", PREFIXES["rdf"]
+        marked = f"{within} {{ <{graph}> a <{MARKER}> }}"
+        updates = [
+            f"INSERT {{ {marked} }} WHERE {{ FILTER NOT EXISTS {{ {within} {{ ?s ?p ?o }} }} }}"
+        ]
+        if self.replace:
+            old = f"?node <{rdf}subject> ?s ; <{rdf}predicate> ?p ; <{rdf}object> ?o ; ?a ?b"
+            updates.append(
+                f"DELETE {{ {within} {{ ?s ?p ?o . ?node ?a ?b }} }} WHERE {{ {marked} "
+                f'{within} {{ {old} }} FILTER STRSTARTS(STR(?node), "{OWN}") }}'
             )
-        for first in range(0, max(len(found), 1), _BATCH):
+        writer.update(" ;\n".join(updates))
+        for first in range(0, len(found), _BATCH):
             batch = found[first : first + _BATCH]
             nodes, old = " ".join(guess.node for guess in batch), f"{within} {{ ?node ?p ?o }}"
-            clear = f"DELETE {{ {old} }} WHERE {{ VALUES ?node {{ {nodes} }} {old} }}"
-            if self.replace and not first:
-                clear = f"DROP SILENT {within}"
             lines = " .\n".join(_in_graph(batch, graph))
-            writer.update(f"{clear} ;\nINSERT DATA {{ {within} {{\n{lines} . }} }}")
+            writer.update(
+                f"DELETE {{ {old} }} WHERE {{ VALUES ?node {{ {nodes} }} {marked} {old} }} ;\n"
+                f"INSERT {{ {within} {{\n{lines} . }} }} WHERE {{ {marked} }}"
+            )
+        last = f"{within} {{ {found[-1].about[0]} }}" if found else ""
+        if not reader.holds(f"{marked} {last}"):
+            raise StarflowError(
+                f"{self.key}: the predictions are not in {graph} at {address}. Either that graph "
+                "holds facts that are not predictions, and is left alone: name another `graph`. "
+                "Or `update` is another store: give its address for queries as `endpoint`"
+            )

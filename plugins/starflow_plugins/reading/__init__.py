@@ -1,9 +1,10 @@
 """Lines and tables, read in one place for all the adapters."""
 
+from starflow_plugins.reading.files import ending, opened
 from starflow_plugins.reading.layout import Shape, TableOptions
-from starflow_plugins.reading.lines import Lines, ending, opened, read_lines
+from starflow_plugins.reading.lines import Lines, TextFile, read_lines
 from starflow_plugins.reading.tables import LIST_SEPARATOR, Table, read_tables
-from starflow_plugins.reading.xml import check_xml
+from starflow_plugins.reading.xml import read_xml
 
 __all__ = [
     "LIST_SEPARATOR",
@@ -11,9 +12,10 @@ __all__ = [
     "Shape",
     "Table",
     "TableOptions",
-    "check_xml",
+    "TextFile",
     "ending",
     "opened",
     "read_lines",
     "read_tables",
+    "read_xml",
 ]

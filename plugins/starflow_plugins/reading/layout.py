@@ -260,9 +260,23 @@ def unused_of(header: Row | None, rows: Sequence[Row], roles: Roles) -> dict[str
     }
 
 
+def _parts_columns(texts: Sequence[str], separator: str, shape: Shape) -> bool:
+    """Whether a mark stands between columns, and is not the punctuation of one text a line."""
+    rows = [fields(text, separator) for text in texts]
+    for row in rows[:_TITLE_LINES]:
+        named = shape.required[0] in _named(row, shape, {})
+        if named and len(row) > 1 and all(len(cell.split()) <= 2 for cell in row):
+            return True
+    unquoted = (re.sub(r'"[^"]*"', "", text) for text in texts)
+    even = len(rows) > 1 and len(set(map(len, rows))) == 1
+    return even and not any(f"{separator} " in text for text in unquoted)
+
+
 def _find_separator(texts: Sequence[str], shape: Shape, chosen: Mapping[str, list[str]]) -> str:
     """The one that a header shows; or else one that most lines hold, tabs first and spaces last."""
     present = [s for s in _SEPARATORS if any(s in text for text in texts)]
+    if shape.prose and shape.required == shape.prose[:1] and not chosen:  # it may be one column
+        present = [s for s in present if s == "\t" or _parts_columns(texts, s, shape)]
     marks = [s for s in present if s != SPACES]
     for text, separator in product(texts[:_TITLE_LINES], marks if shape.prose else present):
         if len(row := fields(text, separator)) > 1 and _is_header(row, shape, chosen):

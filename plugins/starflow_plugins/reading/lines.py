@@ -1,15 +1,11 @@
 """A text file as batches of numbered lines."""
 
-import bz2
-import gzip
 import io
-import lzma
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,27 +15,10 @@ from starflow import StarflowError
 from starflow.lists import Array
 from starflow.names import TEXT, Names, as_names, to_numpy
 from starflow.step import Reading
+from starflow_plugins.reading.files import opened
 
 LONGEST_LINE = 2**27  # characters, after decompression
 _BLOCK = 2**21
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-def ending(path: Path) -> str:
-    """The suffix that tells the format: in lower case, and before any for compression."""
-    suffix = path.suffix.lower()
-    return Path(path.stem).suffix.lower() if suffix in _OPENERS else suffix
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            yield file
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise StarflowError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from error
 
 
 @dataclass(frozen=True)
@@ -104,8 +83,20 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
             yield last.removesuffix("\n")
 
 
+class TextFile:
+    """A file whose first lines can be looked at before it is read. A pipe opens only once."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        rest = read_lines(path, encoding)
+        self.path, self.first = path, next(rest, Lines.of([]))
+        self.batches = chain([self.first], rest)
+
+
 def read_lines(source: Any, encoding: str = "utf-8") -> Iterator[Lines]:
-    """`source` is a path, or strings in Python. CR, LF and CRLF all end a line."""
+    """`source` is a path, a TextFile, or strings in Python. CR, LF and CRLF all end a line."""
+    if isinstance(source, TextFile):
+        yield from source.batches
+        return
     if not isinstance(source, Path):
         yield Lines.of(source)
         return

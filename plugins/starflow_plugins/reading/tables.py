@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.lists import Array
-from starflow.names import TEXT, Names, as_names, encode, to_numpy, whole
+from starflow.lists import Array, offsets_of
+from starflow.names import TEXT, Names, as_names, encode, spelt, to_numpy, whole
 from starflow.output import joined
 from starflow.step import Reading
 from starflow.tokenizer import NUMBER
 from starflow_plugins.reading import layout
+from starflow_plugins.reading.files import ending, opened
 from starflow_plugins.reading.layout import SPACES, Layout, Shape, TableOptions
-from starflow_plugins.reading.lines import Lines, ending, opened, read_lines
+from starflow_plugins.reading.lines import Lines, TextFile, read_lines
 
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
-_MOST_JOINED = 1000  # lines in one quoted field
 _PARQUET_ROWS = 2**20
 _SEPARATOR_NAMES = {"\t": "tabs", SPACES: "spaces", ",": "commas", ";": "semicolons"}
 
@@ -84,9 +84,11 @@ def _text(values: Any) -> Names:
         )
     if isinstance(values, list | tuple) and not set(map(type, values)) <= {str}:
         many = (list, tuple, set, np.ndarray)
-        values = [LIST_SEPARATOR.join(map(str, v)) if isinstance(v, many) else v for v in values]
+        values = [LIST_SEPARATOR.join(map(spelt, v)) if isinstance(v, many) else v for v in values]
     elif isinstance(values, pa.ChunkedArray | pa.Array) and pa.types.is_nested(values.type):
-        lists = values.cast(pa.large_list(TEXT))
+        values = whole(values)
+        offsets = offsets_of(to_numpy(pc.list_value_length(values).fill_null(0)))
+        lists = pa.LargeListArray.from_arrays(offsets, as_names(pc.list_flatten(values)))
         values = pc.binary_join(lists, pa.scalar(LIST_SEPARATOR, TEXT))
     return pc.utf8_trim_whitespace(as_names(values).fill_null(""))
 
@@ -129,6 +131,18 @@ def _from_columns(
         count = len(values[0])
         lines = Lines(lines, pa.nulls(count, TEXT), np.arange(1, count + 1), "row")
     return Table(found, lines, _headings(roles, header), layout.unused_of(header, rows, roles))
+
+
+def _are_columns(source: Any, shape: Shape) -> bool:
+    """Whether it is like (texts, labels): a tuple of lists or arrays, or a few long sequences."""
+    if not isinstance(source, list | tuple) or not 0 < len(source) <= len(shape.aliases):
+        return False
+    if any(isinstance(part, str | Mapping) or not isinstance(part, Sized) for part in source):
+        return False
+    if len(source) < len(shape.required):
+        return False
+    listed = isinstance(source, tuple) and not any(isinstance(part, tuple) for part in source)
+    return listed or len(source[0]) > len(shape.aliases)
 
 
 def _columns_of(source: Any) -> Mapping[Any, Any]:
@@ -176,7 +190,8 @@ def _parquet_tables(source: Path, shape: Shape, options: TableOptions) -> Iterat
     first, row = None, 1
     try:
         with opened(source) as file:
-            for batch in pyarrow.parquet.ParquetFile(file).iter_batches(_PARQUET_ROWS):
+            stored = file if source.is_file() else pa.BufferReader(file.read())  # it must seek
+            for batch in pyarrow.parquet.ParquetFile(stored).iter_batches(_PARQUET_ROWS):
                 numbers = np.arange(row, row := row + len(batch))
                 lines = Lines(str(source), pa.nulls(len(batch), TEXT), numbers, "row")
                 first = first or _columns_of(batch)
@@ -190,7 +205,7 @@ def _join_quoted(lines: Lines, separator: str | None) -> Lines:
     odd = np.flatnonzero(to_numpy(pc.count_substring(lines.texts, '"')) % 2).tolist()
     kept, joins, done = np.ones(len(lines), bool), {}, -1
     for first, last in pairwise(odd):
-        if first <= done or last - first > _MOST_JOINED:
+        if first <= done:
             continue
         parts = lines.texts[first : last + 1].to_pylist()
         text = "\n".join(parts)
@@ -270,7 +285,7 @@ def _rows(lines: Lines, plan: Layout, reading: Reading) -> Table:
 
 
 def _delimited(
-    source: Path, shape: Shape, options: TableOptions, reading: Reading
+    source: Path | TextFile, shape: Shape, options: TableOptions, reading: Reading
 ) -> Iterator[Table]:
     batches = read_lines(source, options.encoding)
     if shape.prose:
@@ -298,8 +313,11 @@ def _describe(plan: Layout, lines: Lines, reading: Reading) -> None:
 
 
 def _tables(source: Any, shape: Shape, options: TableOptions, reading: Reading) -> Iterator[Table]:
-    if not isinstance(source, Path):
-        if columns := _columns_of(source):
+    if isinstance(source, TextFile):
+        yield from _delimited(source, shape, options, reading)
+    elif not isinstance(source, Path):
+        columns = dict(enumerate(source)) if _are_columns(source, shape) else _columns_of(source)
+        if columns:
             yield _from_columns(columns, shape, options, "the data")
     elif ending(source) in (".jsonl", ".ndjson"):
         yield from _json_tables(source, shape, options, reading)
@@ -316,7 +334,7 @@ def read_tables(
     reading: Reading,
     gaps: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """Batches of rows. An empty field is an error, except in prose and in the roles `gaps`."""
+    """Batches of rows. An empty field is an error, except in prose, times and `gaps`."""
     roles = None
     for source in sources:
         for table in _tables(source, shape, options, reading):
@@ -324,7 +342,7 @@ def read_tables(
                 continue
             if table.unused:
                 reading.note(f"columns that are not used: {', '.join(table.unused):.200}")
-            for role in table.columns.keys() - {*shape.prose, *gaps}:
+            for role in table.columns.keys() - {*shape.prose, *gaps, "time"}:
                 if (empty := table.empty(role)).any():
                     raise table.lines.error(int(empty.argmax()), f"the {role} is empty")
             if table.columns.keys() != (roles := roles or table.columns.keys()):

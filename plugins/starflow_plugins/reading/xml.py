@@ -1,19 +1,28 @@
 """The limits on an XML file. Parsers expand entities, and gather a tag, without any."""
 
+import io
 import re
 from pathlib import Path
 
 from starflow import StarflowError
-from starflow_plugins.reading.lines import LONGEST_LINE, opened
+from starflow_plugins.reading.files import opened
+from starflow_plugins.reading.lines import LONGEST_LINE
 
 LONGEST_ENTITY = 4096  # bytes that an entity may stand for
 _HEAD = 2**20  # entities are declared within so many bytes of the start
 
 
-def check_xml(path: Path) -> None:
+def read_xml(path: Path) -> io.BytesIO:
+    """The file's bytes, once they are found to be within the limits."""
     sizes: dict[bytes, int] = {}
+    content = io.BytesIO()
     with opened(path) as file:
-        block = file.read(_HEAD).replace(b"\0", b"")  # which also shows up UTF-16's markup
+
+        def markup() -> bytes:
+            content.write(piece := file.read(_HEAD))
+            return piece.replace(b"\0", b"")  # which also shows up UTF-16's
+
+        block = markup()
         for declaration in block.split(b"<!ENTITY")[1:]:
             found = re.match(rb"""[\s%]*+(\S++)\s++("[^"]*+"|'[^']*+'|)""", declaration)
             name, value = found.groups() if found else (b"", b"")
@@ -25,7 +34,7 @@ def check_xml(path: Path) -> None:
                     f"{path}: an XML entity is past the limit of {LONGEST_ENTITY:,} bytes"
                 )
         untagged = 0
-        while more := file.read(_HEAD).replace(b"\0", b""):
+        while more := markup():
             block, untagged = (
                 block[-LONGEST_ENTITY:] + more,
                 0 if b"<" in more else untagged + _HEAD,
@@ -36,3 +45,5 @@ def check_xml(path: Path) -> None:
                 raise StarflowError(
                     f"{path}: a tag or text is past the limit of {LONGEST_LINE:,} bytes"
                 )
+    content.seek(0)
+    return content

@@ -1,19 +1,16 @@
 """What one task's ranks show: baselines, weak spots and examples."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from starflow import Model, Ranks, Records, Triples, spill
-from starflow.known import Links
+from starflow import Model, Ranks
 from starflow.lists import Array, Lists
 from starflow.ranks import Questions, sample
-from starflow.specs import FactRows, LinkSpec
 from starflow.steps.evaluate import Evaluation
 
-SAMPLE = 1000  # answers that the baselines are measured on
+SAMPLE = 1000  # answers that chance is measured on
 _EXAMPLES, _WEAKEST = 8, 8
 
 
@@ -24,52 +21,6 @@ def chance(ranks: Ranks) -> Ranks:
     points = (np.random.default_rng(0).permutation(len(many)) + 0.5) / len(many)
     drawn = np.ceil(points * many.rivals)
     return replace(many, query=np.arange(len(many)), raw=drawn, filtered=drawn)
-
-
-def _training_answers(model: Model, name: str, data: Triples | Records) -> Iterator[Links]:
-    if isinstance(data, Triples):
-        spec, rows = model.specs[name], FactRows(model.vocabulary, data)
-        assert isinstance(spec, LinkSpec)
-        for facts in data.splits["train"].blocks():
-            yield spec.both_ways(model.vocabulary, rows.seen(facts.positive))
-    else:
-        items = model.vocabulary.bags(data.namespaces[1], data.splits["train"].members).items
-        yield Links(items, np.full(len(items), -1), items)
-
-
-def popularity(evaluation: Evaluation, name: str, data: Triples | Records) -> Ranks | None:
-    """The ranks of a sample when candidates go by how often they answer that relation in train."""
-    questions, model = evaluation.questions[0], evaluation.model
-    among, queries = questions.candidates, questions.queries
-    if isinstance(among, Lists) or "train" not in data.splits or name not in model.specs:
-        return None
-    chosen = sample(len(questions.rows), SAMPLE)
-    owners, ranks = questions.answers.owners[chosen], np.empty(len(chosen))
-    relations = np.full(len(chosen), -1) if queries.relations is None else queries.relations[owners]
-    asked = np.unique(relations)
-    bins = np.full(model.space.rows + 1, len(asked), np.int32)  # the last is for the others
-    bins[asked] = np.arange(len(asked))
-    batches = (
-        (bins[own.relation], [among.places(own.right)])
-        for own in _training_answers(model, name, data)
-    )
-    for relation, (own,) in zip(asked, spill.dealt(batches, len(asked) + 1), strict=False):
-        counts = np.bincount(own[own >= 0], minlength=len(among))
-        tally = np.bincount(counts)
-        for i in np.flatnonzero(relations == relation):
-            place, known, out = questions.answers.items[chosen[i]], queries.known, np.empty(0, int)
-            if known is not None and not evaluation.ranks.is_raw:
-                out = known.values[known.starts[owners[i]] : known.ends[owners[i]]] - known.base
-            if queries.barred is not None:
-                out = np.union1d(out, queries.barred[owners[i]])
-            rivals, count = (
-                counts[out[(out != place) & (out >= 0) & (out < len(among))]],
-                counts[place],
-            )
-            above = tally[count + 1 :].sum() - (rivals > count).sum()
-            ranks[i] = 1 + above + (tally[count] - 1 - (rivals == count).sum()) / 2
-    few = evaluation.every.take(questions.rows[chosen])
-    return replace(few, query=np.arange(len(few)), raw=ranks, filtered=ranks)
 
 
 def weakest(evaluation: Evaluation) -> list[dict[str, Any]]:

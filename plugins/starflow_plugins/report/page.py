@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from starflow import Output, Ranks, Records, Run, Step, Triples, __version__, spill
+from starflow import Output, Ranks, Run, Step, __version__, spill
 from starflow.lists import Array
 from starflow.ranks import sample
 from starflow.steps.evaluate import Evaluation
@@ -25,8 +25,7 @@ def _hits(ranks: Ranks, ks: Array) -> tuple[Array, Array]:
 
 
 def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
-    result, data = run.metrics["tasks"][name][evaluation.label], run.data[name]
-    assert isinstance(data, Triples | Records)
+    result = run.metrics["tasks"][name][evaluation.label]
     protocol = _PROTOCOLS[result["protocol"].split(",")[0]]
     parts = [
         tag("h2", f"{name}: {evaluation.label}"),
@@ -34,16 +33,14 @@ def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
             "p",
             f"{result['queries']:,} answers were ranked among {result['candidates']:,} candidates, "
             f"and {result['skipped']:,} skipped for a name that training lacks. Ranks are "
-            f"{result['protocol']}: {protocol}. A tie counts as its middle. "
-            f"The baselines are measured on up to {findings.SAMPLE:,} of the answers.",
+            f"{result['protocol']}: {protocol}. A tie counts as its middle.",
         ),
     ]
     if not len(evaluation.questions[0].rows):
         return parts
-    popular = findings.popularity(evaluation, name, data)
     rankers = {
         "model": evaluation.ranks,
-        "popularity": popular,
+        "popularity": evaluation.popularity,
         "chance": findings.chance(evaluation.ranks),
     }
     drawn = {ranker: ranks for ranker, ranks in rankers.items() if ranks is not None}
@@ -52,7 +49,7 @@ def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
         | {
             metric: float(evaluator.measure(evaluation.model, ranks))
             for metric, evaluator in evaluation.evaluators.items()
-            if ranker == "model" or not evaluator.by_query
+            if ranker != "chance" or not evaluator.by_query
         }
         for ranker, ranks in drawn.items()
     ]

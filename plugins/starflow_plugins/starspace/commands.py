@@ -1,6 +1,7 @@
 """`starflow starspace`. Like `starflow.cli`, these commands import late."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import click
 import starflow
 
 if TYPE_CHECKING:
+    from starflow_plugins.starspace.flags import Flags
     from starflow_plugins.starspace.session import Session
 
 _FLAGS: dict[str, Any] = {
@@ -19,11 +21,21 @@ _FLAGS: dict[str, Any] = {
 _words = click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-FLAG VALUE...")
 
 
-def _session(**flags: Any) -> "Session":
+def _flags(words: list[str], *needed: str) -> "Flags":
+    from starflow_plugins.starspace.flags import Flags
+
+    if {"-h", "-help"} & set(words[::2]):
+        context = click.get_current_context()
+        click.echo(f"{context.get_help()}\n\n{Flags.usage()}")
+        context.exit()
+    return Flags.parse(words, *needed)
+
+
+def _session(weights: bool = False, **flags: Any) -> "Session":
     from starflow_plugins.starspace.flags import Flags
     from starflow_plugins.starspace.session import Session
 
-    return Session(Flags(**flags))
+    return Session(Flags(**flags), weights)
 
 
 def _asked() -> Iterator[str]:
@@ -35,11 +47,34 @@ def _asked() -> Iterator[str]:
         yield text
 
 
-def _writable(path: str) -> Path:
-    nearest = next(folder for folder in Path(path).absolute().parents if folder.exists())
-    if Path(path).is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+def _require_writable(path: Path, inputs: list[Path]) -> None:
+    from starflow.folder import is_one_of
+
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if path.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise starflow.StarflowError(f"cannot write {path}")
-    return Path(path)
+    if is_one_of(path, inputs):
+        raise starflow.StarflowError(f"writing {path} would replace an input; rename it")
+
+
+def _require_room(model: Path, inputs: list[Path]) -> None:
+    """MODEL.tsv is starflow's to replace only where it stands beside a model of starflow's."""
+    from starflow import model_file, storage
+
+    vectors = Path(f"{model}.tsv")
+    for path in [vectors, *model_file.files(model)]:
+        _require_writable(path, inputs)
+    for path in model_file.files(model):
+        storage.require_replaceable(path)
+    if not model.exists():
+        storage.require_replaceable(vectors)
+
+
+def _require_predictions(path: Path) -> None:
+    if os.path.lexists(path):
+        with path.open("rb") as file:
+            if not path.is_file() or not b"Example 0:\nLHS:".startswith(file.read(15)):
+                raise starflow.StarflowError(f"{path} is no file of predictions; choose another")
 
 
 @click.group()
@@ -62,10 +97,11 @@ def train(words: list[str], print_workflow: bool) -> None:
     from starflow.registry import Registry
     from starflow.runner import Run, execute
     from starflow.workflow import Workflow
-    from starflow_plugins.starspace.flags import Flags
     from starflow_plugins.starspace.models import write_tsv
 
-    flags = Flags.parse(words, "trainFile", *([] if print_workflow else ["model"]))
+    flags = _flags(words, "trainFile", *([] if print_workflow else ["model"]))
+    if flags.initModel and not flags.initModel.endswith(".tsv"):
+        flags = flags.going_on_from(starflow.load(flags.initModel).notes.get("starspace", {}))
     if print_workflow:
         click.echo(yaml.safe_dump(flags.workflow(), sort_keys=False, allow_unicode=True), nl=False)
         return
@@ -76,13 +112,18 @@ def train(words: list[str], print_workflow: bool) -> None:
         write_tsv(model, Path(f"{path}.tsv"))
 
     def after_epoch(epoch: int, model: starflow.Model) -> None:
-        save(model, f"{flags.model}_epoch{epoch}" if flags.saveEveryEpoch else flags.model)
+        if epoch < flags.epoch:
+            save(model, f"{flags.model}_epoch{epoch}" if flags.saveTempModel else flags.model)
 
     run = Run(Workflow(flags.workflow(), Registry()), min(flags.thread, machine.cores()))
-    outputs = {_writable(path).resolve() for path in (flags.model, f"{flags.model}.tsv")}
-    if outputs & {path.resolve() for path in run.workflow.steps[0].inputs}:
-        raise starflow.StarflowError(f"-model {flags.model} would replace an input; rename it")
-    run.after_epoch = after_epoch if flags.saveEveryEpoch or flags.saveTempModel else None
+    outputs, model = {flags.model}, Path(flags.model)
+    if flags.saveEveryEpoch and flags.saveTempModel and model.parent.is_dir():
+        numbered = re.compile(rf"{re.escape(model.name)}_epoch\d+")
+        found = (numbered.match(path.name) for path in model.parent.iterdir())
+        outputs |= {str(model.with_name(match[0])) for match in found if match}
+    for path in outputs:
+        _require_room(Path(path), [path for step in run.workflow.steps for path in step.inputs])
+    run.after_epoch = after_epoch if flags.saveEveryEpoch else None
     save(execute(run, None, show_progress=True).model, flags.model)
     for entry in run.metrics["training"]["history"]:
         valid = f", validation MRR {entry['valid_mrr']:g}" if "valid_mrr" in entry else ""
@@ -98,10 +139,14 @@ def train(words: list[str], print_workflow: bool) -> None:
 def test(words: list[str]) -> None:
     """Print hit@k and the mean rank on -testFile, and write any -predictionFile."""
     from starflow.storage import replacing
-    from starflow_plugins.starspace.flags import Flags
     from starflow_plugins.starspace.session import Session
 
-    session = Session(Flags.parse(words, "testFile", "model"))
+    flags = _flags(words, "testFile", "model")
+    if flags.predictionFile:
+        inputs = [Path(path) for path in (flags.testFile, flags.model, flags.basedoc) if path]
+        _require_writable(Path(flags.predictionFile), inputs)
+        _require_predictions(Path(flags.predictionFile))
+    session = Session(flags)
     questions = session.questions()
     line, lost = session.metrics(questions)
     if lost:
@@ -156,7 +201,7 @@ def embed_doc(model: str, file: TextIO) -> None:
     from starflow.names import as_names
     from starflow_plugins.starspace.session import numbers
 
-    session = _session(model=model)
+    session = _session(weights=True, model=model)
     while texts := [line.rstrip("\r\n") for line in islice(file, 4096 if file.seekable() else 1)]:
         vectors = session.embed(session.rows(as_names(texts)))[:, : session.model.dim]
         for text, vector in zip(texts, vectors, strict=True):

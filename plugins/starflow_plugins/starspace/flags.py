@@ -11,6 +11,7 @@ from starflow.options import Count, NonNegative, Options, Pairing, Positive, Sha
 from starflow.workflow import typed
 
 Switch = Annotated[bool, BeforeValidator(lambda word: str(word).lower() in ("true", "1"))]
+_EFFORT = {"epoch", "minCount", "minCountLabel", "maxNegSamples", "negSearchLimit"}
 PAIRINGS: tuple[Pairing, ...] = get_args(Pairing)
 
 
@@ -85,9 +86,21 @@ class Flags(Options):
         typed_now = self.model_dump(include=self.model_fields_set & {"p", "label", "normalizeText"})
         return typed(Flags, self.model_dump() | saved | typed_now)
 
+    def going_on_from(self, saved: dict[str, Any]) -> "Flags":
+        """As `over`, but a flag that was typed still says how much to train."""
+        return self.over(
+            {k: v for k, v in saved.items() if k not in self.model_fields_set & _EFFORT}
+        )
+
     def saved(self) -> dict[str, Any]:
         reading = {"fileFormat", "label", "useWeight", "weightSep", "normalizeText", "trainMode"}
-        return self.model_dump(include=reading | {"ngrams", "bucket", "similarity", "p"})
+        scoring = {"ngrams", "bucket", "similarity", "p", "shareEmb"}
+        return self.model_dump(include=reading | scoring | _EFFORT)
+
+    @classmethod
+    def usage(cls) -> str:
+        lines = [f"  -{name:<20} [{field.default}]" for name, field in cls.model_fields.items()]
+        return "\n".join(["Flags, with their defaults:", *lines])
 
     def files(self, path: str) -> str | list[str]:
         return [f"{path}{i:02}.gz" for i in range(self.numGzFile)] if self.compressFile else path

@@ -97,8 +97,10 @@ class _Reader:
 def read_binary(path: Path) -> Model:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         reader = _Reader(data)
-        dim, *_, ngrams, bucket, mode, shared, weights, separator = reader.numbers("9i??c")
-        saved = {
+        dim, *effort, ngrams, bucket, mode, shared, weights, separator = reader.numbers("9i??c")
+        flagged = ("epoch", "minCount", "minCountLabel", "maxNegSamples", "negSearchLimit")
+        saved = {name: max(value, 1) for name, value in zip(flagged, effort, strict=True)} | {
+            "shareEmb": shared,
             "ngrams": ngrams,
             "bucket": max(bucket, 1),
             "trainMode": mode,

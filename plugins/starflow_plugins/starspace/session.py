@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 import starflow
 from starflow import Model, StarflowError, core, machine
+from starflow.console import plain
 from starflow.lists import Array, Lists
 from starflow.names import TEXT, Names, as_names, to_numpy
 from starflow.options import Scoring
@@ -27,7 +28,8 @@ def numbers(vector: Array, between: str) -> str:
 
 
 class Session:
-    def __init__(self, flags: Flags) -> None:
+    def __init__(self, flags: Flags, weights: bool = False) -> None:
+        """With `weights`, a token may have one, whatever the model was trained with."""
         path = Path(flags.model)
         loaded = path.is_file() and ending(path) == ".tsv" and models.load(path, flags)
         model = loaded or starflow.load(path)
@@ -36,6 +38,8 @@ class Session:
             flags = flags.over(saved)
             model = Model(model.vocabulary, model.space, {"text": models.spec_of(flags)})
             task = model.tasks["text"]
+        if weights:
+            task.spec.tokenizer.weights = True
         model.threads = min(flags.thread, machine.cores())
         self.flags, self.model, self.task, self.scoring = flags, model, task, task.spec.scoring
         vocabulary = model.vocabulary
@@ -53,7 +57,7 @@ class Session:
     def spelt(self, bags: Lists) -> list[str]:
         bags = bags.keep(to_numpy(self._tokens.is_valid())[bags.items])
         lists = pa.LargeListArray.from_arrays(bags.offsets, self._tokens.take(bags.items))
-        return ["".join(f"{token} " for token in tokens) for tokens in lists.to_pylist()]
+        return ["".join(f"{plain(token)} " for token in tokens) for tokens in lists.to_pylist()]
 
     def pool(self) -> Lists | None:
         """The base documents, or None for the labels."""
