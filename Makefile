@@ -16,6 +16,7 @@ test: $(VENV)/dev
 lint: $(VENV)/dev
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	for source in native/*.c; do $(CC) $(WARNINGS) -c $$source -o /dev/null || exit 1; done
 
 plugin: $(VENV)/dev
@@ -37,7 +38,7 @@ sanitize sanitize-threads: $(VENV)/dev
 		$(BIN)/python setup.py -q build --build-base build/$@ --build-lib build/$@/lib
 	PYTHONPATH=$(CURDIR)/build/$@/lib ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 \
 		$(LAUNCH) env LD_PRELOAD=$$(gcc -print-file-name=$(LIBRARY)) \
-		$(BIN)/python -P -m pytest -q -s -m "not unsanitized" tests/native
+		$(BIN)/python -P -m pytest -q -s -m "not unsanitized" tests/core
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

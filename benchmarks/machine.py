@@ -15,7 +15,7 @@ from typing import Any
 from common import STARFLOW, THREADS, generated, lines, main, measured, rows, save, show, timed
 
 import starflow
-from starflow import checkpoint
+from starflow.training import checkpoint
 
 PEAK = """
 #include <stdio.h>
@@ -168,7 +168,7 @@ def kills(options: Namespace) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     command, moments = list(map(str, _small_run(options))), random.Random(0)
     seconds = measured(*command, "--out", "whole")[1]
-    expected, same, resumed = starflow.load("whole").space.vectors.tobytes(), 0, 0
+    expected, same, resumed = starflow.load("whole").table.vectors.tobytes(), 0, 0
     for i in range(20):
         with subprocess.Popen(
             [*command, "--out", f"run{i}"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -177,7 +177,7 @@ def kills(options: Namespace) -> None:
             os.kill(process.pid, moments.choice([signal.SIGKILL, signal.SIGINT]))
         if not Path(f"run{i}/metrics.json").exists():
             measured(*command, "--out", f"run{i}", "--resume")
-        same += starflow.load(f"run{i}").space.vectors.tobytes() == expected
+        same += starflow.load(f"run{i}").table.vectors.tobytes() == expected
         resumed += (
             json.loads(Path(f"run{i}/metrics.json").read_text())["training"]["resumed_at_epoch"]
             is not None

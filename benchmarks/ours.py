@@ -9,9 +9,10 @@ import numpy as np
 from common import THREADS, Figures, timed
 
 import starflow
-from starflow.registry import Registry
-from starflow.runner import Run, execute
-from starflow.workflow import Workflow
+from starflow import Run
+from starflow.workflow.registry import Registry
+from starflow.workflow.runner import execute
+from starflow.workflow.workflow import Workflow
 
 JOBS: dict[str, tuple[str, dict[str, Any], str]] = {  # the adapter, its options, and the metric
     "fb15k-237": ("triples", {}, "mrr"),

@@ -7,10 +7,12 @@ from typing import Any
 
 import click
 
-from starflow import Adapter, Tokenizer, cli
-from starflow.options import Objective, Options, Plan
-from starflow.registry import Registry
-from starflow.step import SplitAdapter, Step
+from starflow import Adapter, SplitAdapter, Step, Tokenizer
+from starflow.cli.commands import commands
+from starflow.core import Objective
+from starflow.options import Options
+from starflow.training.settings import TrainSettings
+from starflow.workflow.plugins import find_plugins
 from starflow_plugins.rdf.options import EndpointOptions
 from starflow_plugins.reading import TableOptions
 from starflow_plugins.reading.times import TimeOptions
@@ -51,7 +53,10 @@ def table(kind: type[Options], shared: list[type[Options]]) -> Iterator[str]:
             if isinstance(default, str)
             else json.dumps(default)
         )
-        if issubclass(kind, Plan) and name in Plan.model_fields | Objective.model_fields:
+        if (
+            issubclass(kind, TrainSettings)
+            and name in TrainSettings.model_fields | Objective.model_fields
+        ):
             default = default and "preset"
         cells = [
             f"`{name}`",
@@ -64,7 +69,7 @@ def table(kind: type[Options], shared: list[type[Options]]) -> Iterator[str]:
 
 
 def page() -> Iterator[str]:
-    registry = Registry()
+    registry = find_plugins()
     own = [kind for kind, origin in registry.origins.items() if origin in ("starflow", "builtin")]
     yield "# Reference\n\n`make docs` writes this page from the code. Every step also takes `id`.\n"
     for title, wanted in (("Adapters", True), ("Other steps", False)):
@@ -84,14 +89,14 @@ def page() -> Iterator[str]:
         yield f"| `{kind.name}{'@k' * ('k' in kind.model_fields)}` | {inspect.getdoc(kind)} |"
     yield "\n## Commands\n\n```text"
     root = click.Context(
-        cli.commands,
+        commands,
         info_name="starflow",
         help_option_names=["-h", "--help"],
         terminal_width=100,
         max_content_width=100,
     )
-    for name in cli.commands.list_commands(root):
-        command = cli.commands.get_command(root, name)
+    for name in commands.list_commands(root):
+        command = commands.get_command(root, name)
         assert command
         yield command.get_help(click.Context(command, root, name)) + "\n"
     yield "```"

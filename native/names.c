@@ -42,12 +42,12 @@ static int32_t settle(sf_index *x, uint32_t hash, const uint8_t *name, int64_t s
 void sf_find(sf_index *x, const uint8_t *bytes, const int64_t *offsets, int64_t count, bool add,
              int32_t *codes) {
     for (int64_t first = 0; first < count; first += GROUP) {
-        const int64_t *cuts = offsets + first;
+        const int64_t *starts = offsets + first;
         int size = count - first < GROUP ? (int)(count - first) : GROUP;
         uint32_t hashes[GROUP];
         int32_t ends[GROUP];
         for (int i = 0; i < size; i++) {
-            hashes[i] = hash_of(x->seed, bytes + cuts[i], cuts[i + 1] - cuts[i]);
+            hashes[i] = hash_of(x->seed, bytes + starts[i], starts[i + 1] - starts[i]);
             __builtin_prefetch(x->cells + (hashes[i] & (x->size - 1)));
         }
         for (int i = 0; i < size; i++) {
@@ -56,7 +56,7 @@ void sf_find(sf_index *x, const uint8_t *bytes, const int64_t *offsets, int64_t 
         }
         for (int i = 0; i < size; i++) __builtin_prefetch(x->bytes + x->offsets[ends[i] - (ends[i] > 0)]);
         for (int i = 0; i < size; i++)
-            codes[first + i] = settle(x, hashes[i], bytes + cuts[i], cuts[i + 1] - cuts[i], add);
+            codes[first + i] = settle(x, hashes[i], bytes + starts[i], starts[i + 1] - starts[i], add);
     }
 }
 

@@ -4,10 +4,10 @@
  *
  *   record ──▶ members ──▶ names ──▶ rows
  *
- *   A member below space.rows is a name. Any other is the bag of names (member - space.rows).
+ *   A member below table.rows is a name. Any other is the bag of names (member - table.rows).
  *   A name stands for its own row plus the weighted rows of its features.
  *
- *   space.vectors     ┌───── dim ─────┬─ zeros ─┐   stride is a multiple of SF_ALIGN;
+ *   table.vectors     ┌───── dim ─────┬─ zeros ─┐   stride is a multiple of SF_ALIGN;
  *      row 0          │ left table    │         │   complex numbers lie as (re, im) pairs
  *      row `right`    │ right table   │         │   right = 0 when both sides share one table
  *                     └──────── stride ─────────┘
@@ -24,6 +24,7 @@ enum { SF_ALIGN = 16 };
 
 typedef enum { SF_OK, SF_NO_MEMORY, SF_NO_THREAD, SF_STOPPED, SF_NOT_FINITE } sf_status;
 typedef enum { SF_BASELINE, SF_AVX2, SF_AVX512 } sf_level;
+/* From SF_COMPLEX on, operators take two neighbouring numbers as one complex number. */
 typedef enum { SF_ADD, SF_DIAGONAL, SF_COMPLEX, SF_CONJUGATE } sf_operator;
 typedef enum { SF_DOT, SF_COSINE } sf_similarity;
 typedef enum { SF_HINGE, SF_SOFTMAX } sf_loss;
@@ -50,17 +51,18 @@ typedef struct {
     const int64_t *offsets;
     const int32_t *items;
     const float *weights;
-} sf_lists;
+} sf_ragged;
 
 typedef struct {
     float *vectors;
     int64_t rows, right;
     int32_t dim, stride;
-    sf_lists features; /* one list a name; items is NULL when no name has any */
-} sf_space;
+    sf_ragged features; /* one list a name; items is NULL when no name has any */
+} sf_table;
 
 typedef struct {
     sf_operator op;
+    int32_t extra_size; /* what a relation adds to its side's size */
     sf_similarity similarity;
     float power; /* SF_DOT divides a side's sum by size^power */
     float temperature;
@@ -70,9 +72,9 @@ typedef struct {
     int64_t count;
     const int32_t *inputs;    /* a member that always joins the left side; NULL or -1 for none */
     const int32_t *relations; /* the name that the operator applies, or NULL */
-    sf_lists members;         /* a weight is that of the example which this member answers */
+    sf_ragged members;         /* a weight is that of the example which this member answers */
     const int32_t *owners;    /* the record of each of members.items; NULL with its offsets */
-    sf_lists bags;
+    sf_ragged bags;
     sf_pairing pairing;
     bool one_per_record;   /* an epoch draws one pair a record, not one a member */
     int32_t before, after; /* the reach of SF_WINDOW */
@@ -101,7 +103,7 @@ typedef struct {
 
 typedef struct {
     sf_method method;
-    float *sums;           /* SF_ADAGRAD: shaped as the vectors. SF_ADAGRAD_ROW: two a row. */
+    float *accumulators;   /* SF_ADAGRAD: shaped as the vectors. SF_ADAGRAD_ROW: two a row. */
     const uint8_t *frozen; /* one flag a name, or NULL */
     float max_norm;        /* the cap on rows of the left table; 0 for none */
 } sf_optimizer;
@@ -114,7 +116,7 @@ typedef struct {
 } sf_steps;
 
 typedef struct {
-    sf_space space;
+    sf_table table;
     sf_records records;
     sf_candidates candidates;
     sf_objective objective;
@@ -125,10 +127,10 @@ typedef struct {
 } sf_training;
 
 typedef struct {
-    sf_space space;
+    sf_table table;
     sf_scoring scoring;
     int64_t count;
-    sf_lists sides;           /* lists of names */
+    sf_ragged sides;           /* lists of names */
     const int32_t *relations; /* one name a side, or NULL */
     bool right;               /* read the right table; a left side takes the temperature */
     float *out;               /* count x stride */
@@ -146,13 +148,13 @@ typedef struct {
     int32_t stride;
     int64_t query_count, candidate_count, first, last;
     const float *queries, *candidates;
-    const int32_t *barred; /* a candidate that the query never gets, or -1; or NULL */
+    const int32_t *excluded; /* a candidate that the query never gets, or -1; or NULL */
 
     const int32_t *known; /* a query's sorted run [start, end) of candidate + base; or NULL */
     const int64_t *known_start, *known_end;
     int32_t known_base;
 
-    sf_lists answers;
+    sf_ragged answers;
     const float *answer_vectors; /* one an answer; NULL reads them from the candidates */
     sf_standing *standings;      /* one an answer, zeroed by the caller */
 

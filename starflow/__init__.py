@@ -7,45 +7,51 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from starflow.bags import Bags as Bags
-    from starflow.candidates import Prediction as Prediction
+    from starflow.cli.decorators import model_argument as model_argument
+    from starflow.cli.decorators import prints_table as prints_table
+    from starflow.data.bags import Bags as Bags
+    from starflow.data.features import Features as Features
+    from starflow.data.features import Labels as Labels
+    from starflow.data.records import Records as Records
+    from starflow.data.records import RecordSet as RecordSet
+    from starflow.data.tokenizer import Tokenizer as Tokenizer
+    from starflow.data.triples import Triples as Triples
     from starflow.errors import StarflowError as StarflowError
-    from starflow.hookspecs import hookimpl as hookimpl
-    from starflow.model import Model as Model
-    from starflow.model_file import load as load
-    from starflow.ranks import Ranks as Ranks
-    from starflow.records import Features as Features
-    from starflow.records import Labels as Labels
-    from starflow.records import Records as Records
-    from starflow.records import RecordSet as RecordSet
-    from starflow.runner import Run as Run
-    from starflow.runner import run as run
-    from starflow.runner import train as train
-    from starflow.sources import Output as Output
-    from starflow.sources import Source as Source
-    from starflow.step import Adapter as Adapter
-    from starflow.step import Evaluator as Evaluator
-    from starflow.step import SplitAdapter as SplitAdapter
-    from starflow.step import Step as Step
-    from starflow.tokenizer import Tokenizer as Tokenizer
-    from starflow.triples import Triples as Triples
+    from starflow.evaluation.ranks import Evaluator as Evaluator
+    from starflow.evaluation.ranks import Ranks as Ranks
+    from starflow.model.answers import Prediction as Prediction
+    from starflow.model.model import Model as Model
+    from starflow.workflow.adapter import Adapter as Adapter
+    from starflow.workflow.adapter import SplitAdapter as SplitAdapter
+    from starflow.workflow.hooks import hookimpl as hookimpl
+    from starflow.workflow.loading import load as load
+    from starflow.workflow.run import Run as Run
+    from starflow.workflow.runner import run as run
+    from starflow.workflow.runner import train as train
+    from starflow.workflow.sources import Output as Output
+    from starflow.workflow.sources import Source as Source
+    from starflow.workflow.step import Step as Step
 
 __version__ = "0.1.0"
 
 _MODULES = {
-    "bags": "Bags",
-    "candidates": "Prediction",
+    "cli.decorators": "prints_table model_argument",
+    "data.bags": "Bags",
+    "data.features": "Features Labels",
+    "data.records": "Records RecordSet",
+    "data.tokenizer": "Tokenizer",
+    "data.triples": "Triples",
     "errors": "StarflowError",
-    "hookspecs": "hookimpl",
-    "model": "Model",
-    "model_file": "load",
-    "ranks": "Ranks",
-    "records": "Features Labels Records RecordSet",
-    "runner": "Run run train",
-    "sources": "Output Source",
-    "step": "Adapter Evaluator SplitAdapter Step",
-    "tokenizer": "Tokenizer",
-    "triples": "Triples",
+    "evaluation.ranks": "Evaluator Ranks",
+    "model.answers": "Prediction",
+    "model.model": "Model",
+    "workflow.adapter": "Adapter SplitAdapter",
+    "workflow.hooks": "hookimpl",
+    "workflow.loading": "load",
+    "workflow.run": "Run",
+    "workflow.runner": "run train",
+    "workflow.sources": "Output Source",
+    "workflow.step": "Step",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -16,7 +16,8 @@ from typing import Any, ClassVar
 import pytest
 
 import starflow
-from starflow.registry import Registry
+from starflow.workflow.plugins import find_plugins
+from starflow.workflow.workflow import Workflow
 
 Options = dict[str, Any]
 
@@ -32,11 +33,12 @@ class AdapterContract:
         flow = {"steps": [*self.before, {self.adapter: options}, *steps]}
         return starflow.run(flow, plugins=self.plugins, out=out)
 
-    def _inputs(self, options: Options) -> list[Path]:
-        return self._run(options).workflow.steps[-1].inputs
+    def _step(self, options: Options) -> starflow.Step:
+        flow = {"steps": [*self.before, {self.adapter: options}]}
+        return Workflow(flow, find_plugins(self.plugins)).steps[-1]
 
     def test_it_and_its_options_are_described(self) -> None:
-        kind = Registry(self.plugins).step(self.adapter)
+        kind = find_plugins(self.plugins).step(self.adapter)
         assert issubclass(kind, starflow.Adapter)
         assert kind.__doc__
         assert [name for name, field in kind.model_fields.items() if not field.description] == []
@@ -44,7 +46,7 @@ class AdapterContract:
     def test_it_accounts_for_what_it_read_and_leaves_its_inputs_alone(
         self, options: Options
     ) -> None:
-        before = {path: path.read_bytes() for path in self._inputs(options)}
+        before = {path: path.read_bytes() for path in self._step(options).inputs}
         assert sum(self._run(options).metrics["read"][self.adapter]["used"].values()) > 0
         assert {path: path.read_bytes() for path in before} == before
 
@@ -66,7 +68,7 @@ class AdapterContract:
         self, options: Options, content: bytes | None, tmp_path_factory: pytest.TempPathFactory
     ) -> None:
         """Stand-ins of the same names take the place of the files, which are never touched."""
-        step, spoilt = self._run(options).workflow.steps[-1], dict(options)
+        step, spoilt = self._step(options), dict(options)
         for name, value in step:
             paths = [path for path in step.inputs if path in _listed(value)]
             stand_ins = [tmp_path_factory.mktemp("input") / path.name for path in paths]

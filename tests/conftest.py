@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import planted
 import starflow
-from starflow import cli, core
+from starflow import core
+from starflow.cli.commands import main
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -36,8 +37,8 @@ def level(request, monkeypatch):
 @pytest.fixture
 def every_thread(monkeypatch):
     """Small jobs then use all the threads that they are given."""
-    monkeypatch.setattr(core, "_WORK_A_THREAD", 1)
-    monkeypatch.setattr(core, "_WORK_TO_START", 1)
+    monkeypatch.setattr("starflow.core.calls._WORK_A_THREAD", 1)
+    monkeypatch.setattr("starflow.core.calls._WORK_TO_START", 1)
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +79,7 @@ def command(capfd):
     def command(*arguments, status=0):
         capfd.readouterr()
         try:
-            cli.main(list(map(str, arguments)))
+            main(list(map(str, arguments)))
             code = 0
         except SystemExit as error:
             code = error.code

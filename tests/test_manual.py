@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import planted
-from starflow.registry import Registry
-from starflow.workflow import Workflow
+from starflow.workflow.plugins import find_plugins
+from starflow.workflow.workflow import Workflow
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -68,6 +68,6 @@ def test_the_reference_is_current(capsys):
     "path", sorted((ROOT / "workflows").rglob("*.yaml")), ids=lambda path: path.name
 )
 def test_each_shipped_workflow_is_valid(path, monkeypatch):
-    monkeypatch.setattr("starflow.sources.existing", lambda path, info: path)
-    monkeypatch.setattr("starflow.step.existing", lambda path, info: path)
-    assert Workflow(path, Registry()).steps[-1].name
+    monkeypatch.setattr("starflow.workflow.sources.existing", lambda path, info: path)
+    monkeypatch.setattr("starflow.workflow.step.existing", lambda path, info: path)
+    assert Workflow(path, find_plugins()).steps[-1].name

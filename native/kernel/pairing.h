@@ -37,15 +37,15 @@ INLINE void prefetch_example(const sf_records *r, int64_t example) {
 /* An input's bag is two more misses away: first its offset, then its items. */
 INLINE void prefetch_input(const sf_training *t, int64_t record, bool items) {
     const sf_records *r = &t->records;
-    int64_t bag = r->inputs ? r->inputs[record] - t->space.rows : -1;
+    int64_t bag = r->inputs ? r->inputs[record] - t->table.rows : -1;
     if (bag < 0) return;
     if (items) __builtin_prefetch(r->bags.items + list_start(r->bags, bag));
     else if (r->bags.offsets) __builtin_prefetch(r->bags.offsets + bag);
 }
 
 INLINE void add_member(side *s, const sf_training *t, int32_t member) {
-    if (member < t->space.rows) add_name(s, &t->space, member);
-    else add_names(s, &t->space, t->records.bags, member - t->space.rows);
+    if (member < t->table.rows) add_name(s, &t->table, member);
+    else add_names(s, &t->table, t->records.bags, member - t->table.rows);
 }
 
 /* Adds the members of p but its pivot: all of them, or one from each of `most` equal stretches. */

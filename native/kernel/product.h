@@ -86,7 +86,7 @@ static void product(int64_t m, int64_t depth, strided a, panels b, float *c, int
     }
 }
 
-/* The rows that one thread takes at a time: near `most`, and dealt evenly among the threads. */
+/* The rows that one thread takes at a time: near `most`, and shared evenly among the threads. */
 INLINE int64_t tile_height(int64_t rows, int64_t most, int threads) {
     return round_up(pieces(rows, round_up(pieces(rows, most), threads)), TILE_ROWS);
 }

@@ -1,7 +1,7 @@
 /* Ranks, the top k and normalisers, without ever holding all the scores.
  *
  * Candidates pass in slabs. A slab is packed once, and each thread scores a tile of queries against
- * one block of it at a time and tallies the rows. Packing does not pay for a few queries: their
+ * one block of it at a time and reduces the rows. Packing does not pay for a few queries: their
  * scores are plain dot products, shared among the threads by block. */
 #pragma once
 #include "product.h"
@@ -112,7 +112,7 @@ static void stand_answers(const sf_search *s, int64_t query, const float *scores
 }
 
 /* Takes in one query's scores for candidates [first, first + count), and spoils them. */
-static void tally(const ranking *r, int64_t query, float *scores, int64_t first, int64_t count) {
+static void reduce_scores(const ranking *r, int64_t query, float *scores, int64_t first, int64_t count) {
     const sf_search *s = r->search;
     int64_t n = round_up(count, SF_ALIGN);
     vec check = {0};
@@ -121,8 +121,8 @@ static void tally(const ranking *r, int64_t query, float *scores, int64_t first,
     if (total(check) != 0) sf_fail(r->pool, SF_NOT_FINITE);
     for (int64_t j = count; j < n; j++) scores[j] = -INFINITY;
 
-    int32_t struck = s->barred && s->barred[query] >= first && s->barred[query] < first + count;
-    if (struck) scores[s->barred[query] - first] = -INFINITY;
+    int32_t struck = s->excluded && s->excluded[query] >= first && s->excluded[query] < first + count;
+    if (struck) scores[s->excluded[query] - first] = -INFINITY;
     if (s->log_sums) add_log_sum(&s->log_sums[query], scores, n);
     if (s->standings) stand_answers(s, query, scores, first, n, true, !s->known, struck);
     if (s->known) {
@@ -136,7 +136,7 @@ INLINE int64_t tile_end(const ranking *r, int64_t tile) {
     return smaller((tile + 1) * r->height, r->search->query_count);
 }
 
-/* An answer's score must come from the same arithmetic as its rivals'. */
+/* An answer's score must come from the same arithmetic as its competitors'. */
 static float answer_score(const ranking *r, const float *query, const float *answer) {
     int64_t n = r->search->stride;
     if (r->few) return dot(query, answer, n);
@@ -181,7 +181,7 @@ static void ready_block(void *context, int64_t block, int thread) {
             pack_columns(block_of(r, from), j, rows + j * n, count - j);
 }
 
-static void tally_tile(void *context, int64_t tile, int thread) {
+static void reduce_tile(void *context, int64_t tile, int thread) {
     const ranking *r = context;
     int64_t n = r->search->stride, first = tile * r->height, rows = tile_end(r, tile) - first;
     int64_t row = r->few ? r->width : BLOCK + SF_ALIGN;
@@ -190,7 +190,7 @@ static void tally_tile(void *context, int64_t tile, int thread) {
         if (!r->few)
             product(rows, n, (strided){r->search->queries + first * n, n, 1}, block_of(r, from), scores, row);
         for (int64_t i = 0; i < rows; i++)
-            tally(r, first + i, scores + i * row, r->first + from, smaller(BLOCK, r->count - from));
+            reduce_scores(r, first + i, scores + i * row, r->first + from, smaller(BLOCK, r->count - from));
     }
 }
 
@@ -223,7 +223,7 @@ static sf_status rank(sf_pool *pool, void *arguments) {
     for (; well && r.first < s->last; r.first += r.width) {
         r.count = smaller(r.width, s->last - r.first);
         sf_parallel(pool, pieces(r.count, BLOCK), ready_block, &r);
-        well = sf_parallel(pool, tiles, tally_tile, &r);
+        well = sf_parallel(pool, tiles, reduce_tile, &r);
     }
     if (s->k && s->last == s->candidate_count) sf_parallel(pool, tiles, sort_best, &r);
     return SF_OK;

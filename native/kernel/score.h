@@ -7,19 +7,24 @@ INLINE vec operate(sf_operator op, vec x, vec relation) {
     case SF_ADD: return x + relation;
     case SF_DIAGONAL: return x * relation;
     case SF_COMPLEX: return complex_times(x, relation);
-    default: return complex_times(x, conjugate(relation));
+    case SF_CONJUGATE: return complex_times(x, conjugate(relation));
     }
+    __builtin_unreachable();
 }
 
-/* Carries the gradient `g` of operate(op, x, relation) back to x, and to the relation. */
-INLINE vec toward_input(sf_operator op, vec g, vec relation) {
-    if (op == SF_ADD) return g;
-    return operate(op, g, op == SF_DIAGONAL ? relation : conjugate(relation));
-}
+typedef struct {
+    vec input, relation;
+} operands;
 
-INLINE vec toward_relation(sf_operator op, vec g, vec x) {
-    vec back = toward_input(op == SF_CONJUGATE ? SF_COMPLEX : op, g, x);
-    return op == SF_CONJUGATE ? conjugate(back) : back;
+/* Carries the gradient `g` of operate(op, x, relation) back to x and to the relation. */
+INLINE operands operate_backward(sf_operator op, vec g, vec x, vec relation) {
+    switch (op) {
+    case SF_ADD: return (operands){g, g};
+    case SF_DIAGONAL: return (operands){g * relation, g * x};
+    case SF_COMPLEX: return (operands){complex_times(g, conjugate(relation)), complex_times(g, conjugate(x))};
+    case SF_CONJUGATE: return (operands){complex_times(g, relation), conjugate(complex_times(g, conjugate(x)))};
+    }
+    __builtin_unreachable();
 }
 
 /* The gradient of weight * sum |x|^3 (SF_N3) or weight * sum |x|^2 (SF_L2). */
@@ -42,7 +47,7 @@ INLINE void finish_side(float *out, side *s, const float *sum, const float *rela
     if (relation) {
         sf_operator op = scoring->op;
         EACH_VECTOR(i, n) store(out + i, operate(op, load(sum + i), load(relation + i)));
-        size += op == SF_ADD;
+        size += (float)scoring->extra_size;
         sum = out;
     }
     s->factor = similarity_factor(scoring, sum, size, n);

@@ -23,8 +23,8 @@ typedef struct {
     bool right;
 } side;
 
-INLINE int64_t list_start(sf_lists lists, int64_t i) { return lists.offsets ? lists.offsets[i] : i; }
-INLINE float list_weight(sf_lists lists, int64_t at) { return lists.weights ? lists.weights[at] : 1; }
+INLINE int64_t list_start(sf_ragged lists, int64_t i) { return lists.offsets ? lists.offsets[i] : i; }
+INLINE float list_weight(sf_ragged lists, int64_t at) { return lists.weights ? lists.weights[at] : 1; }
 
 static bool grow(terms *list, int64_t more) {
     int64_t capacity = 2 * (list->count + more);
@@ -43,9 +43,9 @@ INLINE side open_side(terms *list, bool right) {
 }
 
 /* Adds the items of list i as they are, their weights multiplied by `weight`. */
-INLINE void add_terms(side *s, const sf_space *space, sf_lists lists, int64_t i, float weight) {
+INLINE void add_terms(side *s, const sf_table *table, sf_ragged lists, int64_t i, float weight) {
     int64_t first = list_start(lists, i), count = list_start(lists, i + 1) - first;
-    int32_t shift = s->right ? (int32_t)space->right : 0;
+    int32_t shift = s->right ? (int32_t)table->right : 0;
     if (!reserve(s->list, count)) return;
     for (int64_t j = 0, at = s->list->count; j < count; j++)
         s->list->at[at + j] =
@@ -55,17 +55,17 @@ INLINE void add_terms(side *s, const sf_space *space, sf_lists lists, int64_t i,
 }
 
 /* Adds the names of list i, and the features of each. */
-INLINE void add_names(side *s, const sf_space *space, sf_lists lists, int64_t i) {
+INLINE void add_names(side *s, const sf_table *table, sf_ragged lists, int64_t i) {
     int64_t first = list_start(lists, i), end = list_start(lists, i + 1);
-    add_terms(s, space, lists, i, 1);
+    add_terms(s, table, lists, i, 1);
     s->size += (float)(end - first);
-    if (space->features.items)
+    if (table->features.items)
         for (int64_t at = first; at < end; at++)
-            add_terms(s, space, space->features, lists.items[at], list_weight(lists, at));
+            add_terms(s, table, table->features, lists.items[at], list_weight(lists, at));
 }
 
-INLINE void add_name(side *s, const sf_space *space, int32_t name) {
-    add_names(s, space, (sf_lists){.items = &name}, 0);
+INLINE void add_name(side *s, const sf_table *table, int32_t name) {
+    add_names(s, table, (sf_ragged){.items = &name}, 0);
 }
 
 /* Drops each term of the side last opened with probability `rate`, but never all of them. */
@@ -100,11 +100,11 @@ INLINE void sum_rows(float *out, const float *table, int64_t stride, const term 
 
 INLINE const term *terms_of(const side *s) { return s->count ? s->list->at + s->first : NULL; }
 
-INLINE void sum_side(float *out, const side *s, const sf_space *space) {
-    sum_rows(out, space->vectors, space->stride, terms_of(s), s->count);
+INLINE void sum_side(float *out, const side *s, const sf_table *table) {
+    sum_rows(out, table->vectors, table->stride, terms_of(s), s->count);
 }
 
-INLINE void prefetch_side(const side *s, const sf_space *space) {
-    for (int64_t i = 0; i < s->count && i * space->stride < 2048; i++)
-        prefetch(space->vectors + (int64_t)terms_of(s)[i].row * space->stride, space->stride);
+INLINE void prefetch_side(const side *s, const sf_table *table) {
+    for (int64_t i = 0; i < s->count && i * table->stride < 2048; i++)
+        prefetch(table->vectors + (int64_t)terms_of(s)[i].row * table->stride, table->stride);
 }

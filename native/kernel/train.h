@@ -45,7 +45,7 @@ typedef struct {
 } step;
 
 INLINE float *row_of(const step *s, const side *x) {
-    return s->gradients + (x - s->sides) * s->t->space.stride;
+    return s->gradients + (x - s->sides) * s->t->table.stride;
 }
 
 INLINE side *negative_sides(const step *s, const chunk *c) { return s->sides + c->index * s->negatives; }
@@ -57,7 +57,7 @@ INLINE side *example_sides(const step *s, int64_t example) {
 INLINE void measure(const step *s, side *x) {
     const float *g = row_of(s, x);
     if (s->t->optimizer.method == SF_ADAGRAD_ROW)
-        x->energy = dot(g, g, s->t->space.stride) / (float)s->t->space.dim;
+        x->energy = dot(g, g, s->t->table.stride) / (float)s->t->table.dim;
 }
 
 /* Readies SF_ALIGN negatives. They are stratified: each comes from its own slice of the
@@ -65,7 +65,7 @@ INLINE void measure(const step *s, side *x) {
 static void gather_negatives(const step *s, chunk *c, int64_t first, worker *w) {
     const sf_training *t = s->t;
     const sf_candidates *from = &t->candidates;
-    int64_t n = t->space.stride, count = smaller(SF_ALIGN, s->negatives - first), found[SF_ALIGN];
+    int64_t n = t->table.stride, count = smaller(SF_ALIGN, s->negatives - first), found[SF_ALIGN];
     uint64_t shared = derive(s->key, -2 - c->index), random = derive(shared, first);
     side *sides = negative_sides(s, c);
     if (from->cumulative) {
@@ -84,11 +84,11 @@ static void gather_negatives(const step *s, chunk *c, int64_t first, worker *w) 
         c->offsets[j] = share > 0 ? logf((float)(share * (double)s->negatives)) : 0;
         if (t->records.pairing == SF_ONE_REST) p = in_record(&t->records, c->keys[j], &random);
         sides[j] = draw_right(t, c->keys[j], p, &w->list, &random);
-        prefetch_side(&sides[j], &t->space);
+        prefetch_side(&sides[j], &t->table);
     }
     for (int64_t j = first; j < first + count; j++) {
         float *vector = c->negatives + j * n;
-        sum_side(vector, &sides[j], &t->space);
+        sum_side(vector, &sides[j], &t->table);
         finish_side(vector, &sides[j], vector, NULL, &t->objective.scoring, n);
         pack_row(c->negative_rows, j, vector);
     }
@@ -120,7 +120,7 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
         out[i].weight = t->objective.weight * list_weight(r->members, p.pivot);
         x[LEFT] = draw_left(t, p, &w->list, &random);
         x[RELATION] = open_side(&w->list, false);
-        if (r->relations) add_name(&x[RELATION], &t->space, r->relations[p.record]);
+        if (r->relations) add_name(&x[RELATION], &t->table, r->relations[p.record]);
         x[RIGHT] = draw_right(t, out[i].answer, p, &w->list, &random);
     }
 }
@@ -129,7 +129,7 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
 INLINE void backpropagate(const step *s, side *x, example e, const float *query, float *g,
                           float *scratch) {
     const sf_objective objective = s->t->objective, *o = &objective;
-    int64_t n = s->t->space.stride;
+    int64_t n = s->t->table.stride;
     float *left = row_of(s, &x[LEFT]), *relation = left + RELATION * n, *right = left + RIGHT * n;
     float decay = e.weight * o->regularization, *answer = scratch, *pulled = scratch + n;
     if (e.pull == 0 && decay == 0) { /* the loss is content with it, so it moves nothing */
@@ -151,8 +151,8 @@ INLINE void backpropagate(const step *s, side *x, example e, const float *query,
         vec a = load(left + i), b = load(right + i), back = load(g + i);
         if (related) {
             vec r = load(relation + i);
-            store(relation + i, toward_relation(o->scoring.op, back, a) + penalty(o, decay, r));
-            back = toward_input(o->scoring.op, back, r);
+            store(relation + i, operate_backward(o->scoring.op, back, a, r).relation + penalty(o, decay, r));
+            back = operate_backward(o->scoring.op, back, a, r).input;
         }
         store(left + i, back + penalty(o, decay * left_size, a * left_size));
         store(right + i, load(pulled + i) + penalty(o, decay * right_size, b * right_size));
@@ -164,7 +164,7 @@ INLINE void backpropagate(const step *s, side *x, example e, const float *query,
 static void score_examples(const step *s, chunk *c, int64_t first, int64_t height, worker *w) {
     const sf_training *t = s->t;
     const sf_objective *o = &t->objective;
-    int64_t n = t->space.stride, count = smaller(height, c->size - first), at = c->first + first;
+    int64_t n = t->table.stride, count = smaller(height, c->size - first), at = c->first + first;
     int64_t row = n + SF_ALIGN;
     float *scores = c->scores + first * s->score_row;
     example examples[MOST_HEIGHT];
@@ -173,8 +173,8 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
         side *x = example_sides(s, at + i);
         float *sums = row_of(s, x), *query = w->queries + i * row;
         for (int j = 0; j < PER_EXAMPLE; j++) {
-            if (i + 2 < count) prefetch_side(&x[2 * PER_EXAMPLE + j], &t->space);
-            if (j != RELATION || x[j].count) sum_side(sums + j * n, &x[j], &t->space);
+            if (i + 2 < count) prefetch_side(&x[2 * PER_EXAMPLE + j], &t->table);
+            if (j != RELATION || x[j].count) sum_side(sums + j * n, &x[j], &t->table);
         }
         finish_side(query, &x[LEFT], sums, x[RELATION].count ? sums + RELATION * n : NULL, &o->scoring, n);
         pack_row(c->query_rows, first + i, query);
@@ -182,11 +182,11 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
         examples[i].truth = dot(query, sums + RIGHT * n, n) * x[RIGHT].factor;
     }
     product(count, n, (strided){w->queries, row, 1}, c->negative_columns, scores, s->score_row);
-    rivals r = {s->padded, c->keys, c->offsets};
+    negative_set r = {s->padded, c->keys, c->offsets};
     for (int64_t i = 0; i < count; i++) {
         example *e = &examples[i];
         float *own = scores + i * s->score_row;
-        verdict v = o->loss == SF_HINGE ? hinge(o, own, r, e->truth, e->answer, e->weight)
+        example_loss v = o->loss == SF_HINGE ? hinge(o, own, r, e->truth, e->answer, e->weight)
                                         : softmax(o, own, r, e->truth, e->answer, e->weight);
         s->losses[at + i] = v.loss;
         e->pull = v.gradient;
@@ -207,7 +207,7 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
 }
 
 static void push_negatives(const step *s, chunk *c, int64_t first, int64_t height) {
-    int64_t n = s->t->space.stride, count = smaller(height, s->negatives - first);
+    int64_t n = s->t->table.stride, count = smaller(height, s->negatives - first);
     side *x = negative_sides(s, c) + first;
     product(count, c->size, (strided){c->scores + first, 1, s->score_row}, c->query_rows,
             row_of(s, x), n);
@@ -277,9 +277,9 @@ static void share_rows(step *s, int64_t rows, sf_work *work) {
 
 static bool take_step(step *s) {
     for (int i = 0; i < sf_threads(s->pool); i++) s->workers[i].list.count = 0;
-    int64_t dealt = s->chunks - s->chunks % sf_threads(s->pool);
-    sf_parallel(s->pool, dealt, whole_chunk, s);
-    for (int64_t i = dealt; i < s->chunks; i++) {
+    int64_t whole = s->chunks - s->chunks % sf_threads(s->pool);
+    sf_parallel(s->pool, whole, whole_chunk, s);
+    for (int64_t i = whole; i < s->chunks; i++) {
         chunk *c = open_chunk(s, &s->workers[0].own, i);
         sf_parallel(s->pool, s->padded / SF_ALIGN, share_gather, s);
         share_rows(s, c->size, share_score);
@@ -293,7 +293,7 @@ INLINE float *floats(const step *s, int64_t rows, int64_t columns) {
 }
 
 static void equip(const step *s, worker *w, bool with_chunk) {
-    int64_t n = s->t->space.stride, size = s->t->objective.chunk;
+    int64_t n = s->t->table.stride, size = s->t->objective.chunk;
     *w = (worker){.queries = floats(s, MOST_HEIGHT, n + SF_ALIGN),
                   .query_gradients = floats(s, MOST_HEIGHT, n + SF_ALIGN),
                   .pulling = floats(s, s->t->objective.loss == SF_HINGE ? MOST_HEIGHT : 0, s->score_row),
@@ -319,7 +319,7 @@ static sf_status train(sf_pool *pool, void *arguments) {
     s.score_row = s.padded | SF_ALIGN; /* an odd number of cache lines spreads over the cache */
     int64_t sides = chunks * s.negatives + batch * PER_EXAMPLE;
     s.sides = sf_allocate(pool, sides, sizeof(side));
-    s.gradients = floats(&s, sides, t->space.stride);
+    s.gradients = floats(&s, sides, t->table.stride);
     s.losses = floats(&s, batch, 1);
     s.workers = sf_allocate(pool, sf_threads(pool), sizeof(worker));
     if (!s.sides || !s.workers) return SF_NO_MEMORY;

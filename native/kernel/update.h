@@ -4,7 +4,7 @@
 #include "side.h"
 
 /* A row's gradient is the sum of the terms [end of the group before, end), which name sides.
- * Its key is twice the row, plus one for a right side where sides keep their own sums. */
+ * Its key is twice the row, plus one for a right side where sides keep their own accumulators. */
 typedef struct {
     uint32_t key, end;
 } group;
@@ -82,23 +82,23 @@ static int64_t group_claims(grouping *g, int64_t claimed) {
 /* Moves one row against gradient `g`. Returns zeros unless a number has stopped being finite. */
 INLINE vec descend(const sf_training *t, uint32_t key, const float *g, float energy, float rate) {
     const sf_optimizer *o = &t->optimizer;
-    int64_t n = t->space.stride, row = key / 2;
-    float *x = t->space.vectors + row * n;
+    int64_t n = t->table.stride, row = key / 2;
+    float *x = t->table.vectors + row * n;
     vec check = {0};
-    if (o->method == SF_ADAGRAD_ROW) rate /= sqrtf((o->sums[key] += energy) + 1e-6f);
-    float *sums = o->method == SF_ADAGRAD ? o->sums + row * n : NULL;
+    if (o->method == SF_ADAGRAD_ROW) rate /= sqrtf((o->accumulators[key] += energy) + 1e-6f);
+    float *accumulators = o->method == SF_ADAGRAD ? o->accumulators + row * n : NULL;
     EACH_VECTOR(i, n) {
         vec step = load(g + i);
-        if (sums) {
-            vec sum = load(sums + i) + step * step;
-            store(sums + i, sum);
+        if (accumulators) {
+            vec sum = load(accumulators + i) + step * step;
+            store(accumulators + i, sum);
             step *= INVERSE_ROOT(sum + 1e-14f);
         }
         vec moved = load(x + i) - rate * step;
         store(x + i, moved);
         check += moved * 0;
     }
-    if (o->max_norm > 0 && row < t->space.rows) {
+    if (o->max_norm > 0 && row < t->table.rows) {
         float square = dot(x, x, n);
         if (square > o->max_norm * o->max_norm) scale(x, x, o->max_norm / sqrtf(square), n);
         check += square * 0;
@@ -110,17 +110,17 @@ INLINE vec descend(const sf_training *t, uint32_t key, const float *g, float ene
 static bool update_rows(const sf_training *t, const grouping *g, int64_t groups, const side *sides,
                         const float *gradients, float rate, float *scratch) {
     const sf_optimizer *o = &t->optimizer;
-    int64_t n = t->space.stride, ahead = 2 + 256 / n;
+    int64_t n = t->table.stride, ahead = 2 + 256 / n;
     vec check = {0};
     for (int64_t i = 0, first = 0; i < groups; first = g->groups[i++].end) {
         if (i + ahead < groups) {
             int64_t soon = g->groups[i + ahead].key / 2;
-            prefetch(t->space.vectors + soon * n, n);
-            if (o->method == SF_ADAGRAD) prefetch(o->sums + soon * n, n);
+            prefetch(t->table.vectors + soon * n, n);
+            if (o->method == SF_ADAGRAD) prefetch(o->accumulators + soon * n, n);
             prefetch(gradients + g->uses[g->groups[i + ahead - 1].end].row * n, n);
         }
         group this = g->groups[i];
-        if (o->frozen && o->frozen[this.key / 2 % t->space.rows]) continue;
+        if (o->frozen && o->frozen[this.key / 2 % t->table.rows]) continue;
         float energy = 0;
         if (o->method == SF_ADAGRAD_ROW)
             for (int64_t j = first; j < this.end; j++) energy += sides[g->uses[j].row].energy;

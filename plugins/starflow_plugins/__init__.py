@@ -10,7 +10,7 @@ from starflow import hookimpl
 
 @hookimpl
 def starflow_adapters() -> list[Any]:
-    from starflow_plugins import features, graph, ratings, text, triples
+    from starflow_plugins.adapters import features, graph, ratings, text, triples
 
     return [
         triples.TriplesAdapter,
@@ -30,15 +30,15 @@ def starflow_evaluators() -> list[Any]:
 
 @hookimpl
 def starflow_steps() -> list[Any]:
-    from starflow_plugins import audit, calibrate, correlate, export, predict, split
-    from starflow_plugins.discovery.step import Discover
+    from starflow_plugins.links.calibrate import Calibrate
+    from starflow_plugins.links.discover import Discover
     from starflow_plugins.rdf.writing import Write
     from starflow_plugins.report.page import Report
+    from starflow_plugins.steps import audit, correlate, export, predict
 
     return [
         audit.Audit,
-        split.Split,
-        calibrate.Calibrate,
+        Calibrate,
         correlate.Correlate,
         predict.Predict,
         Discover,
@@ -50,7 +50,7 @@ def starflow_steps() -> list[Any]:
 
 @hookimpl
 def starflow_loaders() -> list[Any]:
-    from starflow_plugins import vector_files
+    from starflow_plugins.reading import vectors
     from starflow_plugins.starspace import models
 
-    return [models.load, vector_files.load]
+    return [models.load, vectors.load]

@@ -6,15 +6,9 @@ from typing import Any
 import click
 
 import starflow
-from starflow import machine
-from starflow.cli import PATH, format_option, plugin_option, threads_option
-from starflow.console import show_table
+from starflow import model_argument, prints_table
 
-
-def load(model: str, threads: int | None, plugins: list[str]) -> "starflow.Model":
-    loaded = starflow.load(model, plugins)
-    loaded.threads = machine.threads(threads)
-    return loaded
+PATH = click.Path()
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +16,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@model_argument
 @click.option("--head", help="Give two of --head, --relation and --tail.")
 @click.option("--relation")
 @click.option("--tail")
@@ -38,51 +32,37 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--describe", metavar="TEXT", help="Words for a --head or --tail that is new.")
 @click.option("--fact", "facts", nargs=3, multiple=True, metavar="H R T", help="A fact about it.")
 @click.option("--encoding", help="Of the files; by default UTF-8.")
-@format_option
-@threads_option
-@plugin_option
-def predict(
-    model: str,
-    form: str,
-    threads: int | None,
-    plugins: list[str],
-    describe: str | None,
-    facts: Any,
-    **options: Any,
-) -> None:
+@prints_table
+def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **options: Any) -> Any:
     """Answer a query, or a file of them.
 
     \b
       starflow predict runs/films --head Alien --relation directed_by
       starflow predict runs/films --queries questions.tsv --format jsonl
     """
-    from starflow.predicting import QUERY_COLUMNS
-
-    loaded, options = load(model, threads, plugins), given(options)
+    options = given(options)
     if describe or facts:
         newcomer = options.get("head", options.get("tail", ""))
         loaded = loaded.extended(
             {newcomer: describe} if describe else {}, facts, options.get("task")
         )
-    query = {role: [options[role]] for role in QUERY_COLUMNS if role in options}
+    settings = {n: options[n] for n in ("k", "keep_known", "threshold", "task") if n in options}
+    others = {*settings, "queries", "documents", "encoding"}
+    query = {role: [value] for role, value in options.items() if role not in others}
     if not query and "queries" not in options:
         raise click.UsageError("give a query, such as --head H --relation R, or --queries FILE")
     if options.keys() & {"queries", "documents"}:
-        from starflow.workflow import typed
-        from starflow_plugins.predict import Predict
+        from starflow.api import typed
+        from starflow_plugins.steps.predict import Predict
 
         table = typed(Predict, options).answer(loaded)
     else:  # needs no reader of files
-        table = loaded.predict_many(
-            query, **{n: v for n, v in options.items() if n not in (*QUERY_COLUMNS, "encoding")}
-        )
-    if query:
-        table = table.drop_columns(["query", *query])
-    show_table(table, form, prefixes=loaded.vocabulary.prefixes)
+        table = loaded.predict_many(query, **settings)
+    return table.drop_columns(["query", *query]) if query else table
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@model_argument
 @click.option("--relation", "relations", multiple=True, help="Only facts of this relation.")
 @click.option("--entity", "entities", multiple=True, help="Only facts about this entity.")
 @click.option("--heads", "heads_file", type=PATH, help="A file of the heads allowed.")
@@ -92,44 +72,37 @@ def predict(
 @click.option("--doubtful", is_flag=True, help="List the known facts that are believed least.")
 @click.option("--evidence/--no-evidence", default=True, help="Paths and similar facts.")
 @click.option("--task", help="The task to ask, where several could answer.")
-@format_option
-@threads_option
-@plugin_option
-def discover(
-    model: str, form: str, threads: int | None, plugins: list[str], **options: Any
-) -> None:
+@prints_table
+def discover(loaded: "starflow.Model", **options: Any) -> Any:
     """Find the likeliest new facts of the whole graph.
 
     \b
       starflow discover runs/drugs --relation treats -k 100 --format tsv
     """
-    from starflow.workflow import typed
-    from starflow_plugins.discovery.step import Discover
+    from starflow.api import typed
+    from starflow_plugins.links.discover import Discover
 
-    loaded = load(model, threads, plugins)
     table, measures = typed(Discover, given(options)).find(loaded)
-    show_table(table, form, prefixes=loaded.vocabulary.prefixes)
     if measures:
         found, count = measures["found_at_cut_off"], measures["held_out"]
         click.echo(f"{found:,} of {count:,} held-out facts score as well as these", err=True)
+    return table
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@model_argument
 @click.argument("values", nargs=-1, metavar="[TEXT]...")
 @click.option("--text", "texts", multiple=True, help="Text, even where the model has no text task.")
 @click.option("--file", type=click.Path(exists=True, path_type=Path), help="Texts, one a line.")
 @click.option("--namespace", help="Take each as a name of this namespace, not as text.")
 @click.option("--format", "form", type=click.Choice(["tsv", "jsonl"]), default="tsv")
-@plugin_option
 def embed(
-    model: str,
+    loaded: "starflow.Model",
     values: list[str],
     texts: list[str],
     file: Path | None,
     namespace: str | None,
     form: str,
-    plugins: list[str],
 ) -> None:
     """Print a vector for each text or name.
 
@@ -138,16 +111,16 @@ def embed(
     """
     import pyarrow as pa
 
-    from starflow.record_task import RecordTask
+    from starflow.api import show_table
     from starflow_plugins.reading import read_lines
 
-    loaded, asked = starflow.load(model, plugins), [*values, *texts]
+    asked = [*values, *texts]
     asked += (
         [text for lines in read_lines(file) for text in lines.texts.to_pylist()] if file else []
     )
     if not asked:
         raise click.UsageError("give a text, or --file")
-    reads = texts or any(isinstance(task, RecordTask) for task in loaded.tasks.values())
+    reads = texts or loaded.tasks.read_text
     vectors = loaded.embed(asked) if reads and not namespace else loaded.vectors(asked, namespace)
     if form == "jsonl":
         lists = pa.FixedSizeListArray.from_arrays(vectors.ravel(), loaded.dim)
@@ -158,7 +131,7 @@ def embed(
 
 
 @click.command()
-@click.argument("model", type=PATH)
+@model_argument
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option(
     "--format",
@@ -168,23 +141,19 @@ def embed(
 )
 @click.option("--namespace", help="By default the first task's entities, items or words.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE.")
-@plugin_option
 def export(
-    model: str, file: Path, form: Any, namespace: str | None, overwrite: bool, plugins: list[str]
+    loaded: "starflow.Model", file: Path, form: Any, namespace: str | None, overwrite: bool
 ) -> None:
     """Write vectors for other tools.
 
     \b
       starflow export runs/films vectors.parquet
     """
-    from starflow import model_file
-    from starflow.folder import is_one_of
-    from starflow.storage import replacing
-    from starflow_plugins.export import names_file, write, write_names
+    from starflow.api import is_one_of, model_files, replacing
+    from starflow_plugins.steps.export import names_file, write, write_names
 
-    loaded = starflow.load(model, plugins)
     for path in [file, names_file(file)] if form == "projector" else [file]:
-        if is_one_of(path, model_file.files(Path(model))):
+        if loaded.path and is_one_of(path, model_files(loaded.path)):
             raise starflow.StarflowError(f"{path} is the model itself; choose another name")
         if path.exists() and not overwrite:
             raise starflow.StarflowError(f"{path} exists; replace it with --overwrite")

@@ -3,12 +3,11 @@
 import numpy as np
 
 from starflow import Evaluator, Model, Ranks
-from starflow.lists import Array
-from starflow.options import Count
+from starflow.api import Array, Count
 
 
 def _with_misses_last(ranks: Ranks) -> Array:
-    return np.where(np.isfinite(ranks.rank), ranks.rank, ranks.rivals)
+    return np.where(np.isfinite(ranks.rank), ranks.rank, ranks.competitors)
 
 
 def _by_query(ranks: Ranks, values: Array) -> tuple[Array, Array]:
@@ -51,7 +50,7 @@ class AdjustedMeanRank(Evaluator):
     name = "adjusted_mean_rank"
 
     def measure(self, model: Model, ranks: Ranks) -> float:
-        return np.sum(_with_misses_last(ranks)) / np.sum((ranks.rivals + 1) / 2)
+        return np.sum(_with_misses_last(ranks)) / np.sum((ranks.competitors + 1) / 2)
 
 
 class Precision(Evaluator):

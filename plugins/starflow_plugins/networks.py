@@ -3,16 +3,15 @@
 import networkx as nx
 
 from starflow import Model
-from starflow.link_task import LinkTask
-from starflow.names import as_names
-from starflow_plugins.graph import node_names
+from starflow.api import LinkPredictor, as_names
+from starflow_plugins.adapters.graph import node_names
 
 
-def _task(model: Model, task: str | None) -> LinkTask:
-    return model.task(task, "predict edges", lambda t: isinstance(t, LinkTask) and t.spec.reverse)
+def _task(model: Model, task: str | None) -> LinkPredictor:
+    return model.tasks.links(task, "predict edges", lambda spec: spec.reverse)
 
 
-def _rows(graph: nx.Graph, model: Model, task: LinkTask) -> dict[object, int]:
+def _rows(graph: nx.Graph, model: Model, task: LinkPredictor) -> dict[object, int]:
     """The nodes that have a vector."""
     names = node_names(graph)
     rows = model.vocabulary.lookup(task.namespace("head"), as_names(list(names.values())))
@@ -24,7 +23,7 @@ def set_vectors(
 ) -> None:
     """Sets an attribute on each node that has a vector. A node without edges has none."""
     rows = _rows(graph, model, _task(model, task))
-    vectors = model.space.vectors[list(rows.values()), : model.dim]
+    vectors = model.table.vectors[list(rows.values()), : model.dim]
     nx.set_node_attributes(graph, dict(zip(rows, vectors, strict=True)), name)
 
 
@@ -43,7 +42,7 @@ def predicted_edges(graph: nx.Graph, model: Model, k: int = 1, task: str | None 
         queries = {"head": list(nodes)} | ({"relation": [relation] * len(nodes)} if typed else {})
         for row in model.predict_many(queries, k=k, task=asked.name).to_pylist():
             if row["name"] is not None:
-                own = {"key": relation, "relation": relation} if typed else {}
+                edge = {"key": relation, "relation": relation} if typed else {}
                 ends = nodes[row["head"]], nodes.get(row["name"], row["name"])
-                found.add_edge(*ends, score=row["score"], **own)
+                found.add_edge(*ends, score=row["score"], **edge)
     return found

@@ -3,19 +3,19 @@
 import numpy as np
 
 from starflow import core
-from starflow.lists import Lists
+from starflow.arrays.ragged import Ragged
 
 
 def space_of(vectors, rows=None, features=None):
     table = core.zeros(*vectors.shape)
     table[:, : vectors.shape[1]] = vectors
-    return core.Space(table, vectors.shape[1], rows or len(vectors), features)
+    return core.EmbeddingTable(table, vectors.shape[1], rows or len(vectors), features)
 
 
 def lists_of(lists, weights=None):
     flat = np.array([item for each in lists for item in each], np.int32)
     weights = weights and np.array([weight for each in weights for weight in each])
-    return Lists.of_sizes(np.array([len(each) for each in lists]), flat, weights)
+    return Ragged.of_sizes(np.array([len(each) for each in lists]), flat, weights)
 
 
 def as_complex(x):

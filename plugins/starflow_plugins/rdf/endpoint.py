@@ -119,7 +119,7 @@ class Endpoint:
                 if wait > _LONGEST_WAIT:
                     cause += f"; it asks for a wait of {wait:.0f} s"
                 if code not in (None, *_PASSING) or attempt == self.retries or wait > _LONGEST_WAIT:
-                    tries = f" after {attempt + 1} tries" * bool(attempt)
+                    tries = f" after {attempt + 1} tries" if attempt else ""
                     raise StarflowError(f"{self.url} failed{tries}: {cause}") from None
                 time.sleep(max(wait, 0))
                 attempt += 1

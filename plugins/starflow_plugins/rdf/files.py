@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.names import TEXT, as_names, to_numpy
-from starflow.step import Reading
+from starflow.api import TEXT, Reading, as_names, to_numpy
 from starflow_plugins.rdf.terms import MARKER, TYPE, oxigraph, starts
 from starflow_plugins.reading import ending, opened, read_xml
 

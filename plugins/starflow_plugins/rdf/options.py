@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from starflow.options import Options, Positive
+from starflow.api import Options, Positive
 
 if TYPE_CHECKING:
     from starflow_plugins.rdf.endpoint import Endpoint

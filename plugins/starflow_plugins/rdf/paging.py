@@ -8,9 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.names import as_names, find, to_numpy
-from starflow.output import joined
-from starflow.step import Reading
+from starflow.api import Reading, as_names, concatenated, find, to_numpy
 from starflow_plugins.rdf.options import IRI
 from starflow_plugins.rdf.terms import COLUMNS, MARKER, scoped
 
@@ -89,7 +87,7 @@ def _select_all(endpoint: "Endpoint", query: str, page: int, reading: Reading) -
 
 
 def _keys(table: Any) -> Any:
-    return as_names(joined([table[role] for role in COLUMNS], "\t"))
+    return as_names(concatenated([table[role] for role in COLUMNS], "\t"))
 
 
 def _guesses(endpoint: "Endpoint", page: int) -> Any:

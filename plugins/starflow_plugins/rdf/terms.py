@@ -11,10 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import Labels, StarflowError
-from starflow.lists import Array, combine, run_starts
-from starflow.names import TEXT, Names, as_names, encode, hashes, rewrite, to_numpy
-from starflow.output import joined
-from starflow.step import Reading
+from starflow.api import (
+    TEXT,
+    Array,
+    Names,
+    Reading,
+    as_names,
+    combine,
+    concatenated,
+    encode,
+    hashes,
+    rewrite,
+    run_starts,
+    to_numpy,
+)
 
 OWN = "urn:starflow:"  # the vocabulary of predictions, which is never learned
 MARKER = f"{OWN}Predictions"
@@ -56,8 +66,8 @@ def scoped(table: Any, scope: object) -> Any:
     """Blank nodes of two documents are never the same node, whatever their labels."""
     for role in ("head", "tail"):
         if (blank := starts(table[role], "_:")).any():
-            own = pc.if_else(blank, joined([table[role], str(scope)], "."), table[role])
-            table = table.set_column(table.column_names.index(role), role, own)
+            renamed = pc.if_else(blank, concatenated([table[role], str(scope)], "."), table[role])
+            table = table.set_column(table.column_names.index(role), role, renamed)
     return table
 
 
@@ -81,7 +91,7 @@ def _blank_names(terms: Names, blank: Array, head: Array, relation: Array, tail:
     names = []
     for mark in marks[blank].tolist():
         seen[mark] = seen.get(mark, 0) + 1
-        names.append(f"_:{mark:016x}" + f"-{seen[mark]}" * (seen[mark] > 1))
+        names.append(f"_:{mark:016x}-{seen[mark]}" if seen[mark] > 1 else f"_:{mark:016x}")
     return pc.replace_with_mask(terms, pa.array(blank), as_names(names))
 
 
@@ -117,7 +127,7 @@ class Graph:
             both, blanks = pa.concat_arrays([terms, every]), np.pad(blank, (0, len(every)))
             terms = _blank_names(both, blanks, head[once], relation[once], tail[once])[: len(terms)]
         names = pc.if_else(blank, terms, pc.ascii_trim(terms, "<>"))
-        heads, relations, tails, owners, kinds = (names.take(own) for own in codes)
+        heads, relations, tails, owners, kinds = (names.take(column) for column in codes)
         return cls(
             pa.table({"head": heads, "relation": relations, "tail": tails}),
             pa.table(
@@ -130,7 +140,7 @@ def _values(literals: Names) -> dict[str, Any]:
     """A reply may spell a number bare. N-Triples escapes are a subset of JSON's."""
     quoted = starts(literals, '"')
     parts = pc.split_pattern(
-        pc.if_else(quoted, literals, joined(['"', literals, '"^^'], "")),
+        pc.if_else(quoted, literals, concatenated(['"', literals, '"^^'], "")),
         '"',
         max_splits=1,
         reverse=True,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from starflow import Output, Run, StarflowError, Step
-from starflow.output import FORMATS, format_of, write_table
+from starflow.api import FORMATS, format_of, write_table
 from starflow_plugins.rdf.options import IRI, EndpointOptions, Iri, Url
 from starflow_plugins.rdf.terms import COLUMNS, MARKER, OWN, PREFIXES, TYPE
 
@@ -85,7 +85,7 @@ class Write(EndpointOptions, Step):
     """Writes predicted facts to a file, or into a named graph of their own by SPARQL Update."""
 
     name = "write"
-    needs = ("model",)
+    needs = ("model", "facts")
 
     table: str | None = None
     """The `discover` or `predict` step whose rows are written; by default the last."""
@@ -101,11 +101,9 @@ class Write(EndpointOptions, Step):
     """Put before each name that is not an IRI."""
 
     def check(self, before: Sequence[Step], registry: object) -> None:
-        makers = [
-            s for s in before if s.name in ("discover", "predict") and self.table in (None, s.key)
-        ]
+        makers = [s for s in before if s.gives == "facts" and self.table in (None, s.key)]
         if not makers:
-            raise StarflowError(f"it needs {self.table or '`discover` or `predict`'} before it")
+            raise StarflowError(f"it needs {self.table} before it")
         self.table = makers[-1].key
         if self.path:
             format_of(self.path, FORMATS + RDF_FORMATS)

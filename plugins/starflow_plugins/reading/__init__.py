@@ -1,7 +1,7 @@
 """Lines and tables, read in one place for all the adapters."""
 
 from starflow_plugins.reading.files import ending, opened
-from starflow_plugins.reading.layout import Shape, TableOptions
+from starflow_plugins.reading.layout import TableOptions, TableSchema
 from starflow_plugins.reading.lines import Lines, TextFile, read_lines
 from starflow_plugins.reading.tables import LIST_SEPARATOR, Table, read_tables
 from starflow_plugins.reading.xml import read_xml
@@ -9,9 +9,9 @@ from starflow_plugins.reading.xml import read_xml
 __all__ = [
     "LIST_SEPARATOR",
     "Lines",
-    "Shape",
     "Table",
     "TableOptions",
+    "TableSchema",
     "TextFile",
     "ending",
     "opened",

@@ -12,9 +12,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from starflow import StarflowError
-from starflow.errors import did_you_mean, unknown
-from starflow.options import Options, Words
-from starflow.tokenizer import NUMBER
+from starflow.api import NUMBER, Options, Words, did_you_mean, unknown
 from starflow_plugins.reading.lines import LONGEST_LINE, Lines
 
 SPACES = " "
@@ -58,19 +56,19 @@ class TableOptions(Options):
     """The text encoding, such as latin-1."""
 
 
-def _in_order(shape: "Shape", rows: Sequence[Row]) -> list[str]:
-    return list(shape.required or shape.aliases)
+def _in_order(schema: "TableSchema", rows: Sequence[Row]) -> list[str]:
+    return list(schema.required or schema.aliases)
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableSchema:
     """What an adapter wants of a table."""
 
     aliases: Mapping[str, str]  # for each role, in their usual order: its names in a header
     required: tuple[str, ...]
     prose: tuple[str, ...] = ()  # roles that may be empty, span lines, or take several columns
     rest: str | None = None  # the role of the columns that no other role takes
-    guess: Callable[["Shape", Sequence[Row]], Sequence[str]] = field(default=_in_order)
+    guess: Callable[["TableSchema", Sequence[Row]], Sequence[str]] = field(default=_in_order)
 
     def role_of(self, cell: str) -> tuple[str, int] | None:
         """The role that a header's cell names, and how far down the role's names it stands."""
@@ -122,23 +120,23 @@ def _extent(row: Row) -> int:
     return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
 
 
-def _chosen(options: TableOptions, shape: Shape) -> dict[str, list[str]]:
+def _chosen(options: TableOptions, schema: TableSchema) -> dict[str, list[str]]:
     """The columns that the user gave for each role."""
     columns = options.columns or {}
     if isinstance(columns, list):
-        if set(shape.required) <= set(columns) <= {*shape.aliases, "_"}:
+        if set(schema.required) <= set(columns) <= {*schema.aliases, "_"}:
             return {
                 r: [str(i + 1) for i, c in enumerate(columns) if c == r]
                 for r in columns
                 if r != "_"
             }
-        if len(columns) > len(shape.aliases):
-            raise StarflowError(f"`columns` lists more than the roles {', '.join(shape.aliases)}")
-        return {role: [name] for role, name in zip(shape.aliases, columns, strict=False)}
+        if len(columns) > len(schema.aliases):
+            raise StarflowError(f"`columns` lists more than the roles {', '.join(schema.aliases)}")
+        return {role: [name] for role, name in zip(schema.aliases, columns, strict=False)}
     for role, names in columns.items():
-        if role not in shape.aliases:
-            raise unknown("role in `columns`", role, shape.aliases)
-        if len(names) != 1 and role not in shape.prose:
+        if role not in schema.aliases:
+            raise unknown("role in `columns`", role, schema.aliases)
+        if len(names) != 1 and role not in schema.prose:
             raise StarflowError(f"`columns` must give {role} one column")
     return dict(columns)
 
@@ -151,7 +149,7 @@ def _numbered(chosen: Mapping[str, list[str]]) -> Roles:
     }
 
 
-def _named(row: Row, shape: Shape, chosen: Mapping[str, list[str]]) -> Roles:
+def _named(row: Row, schema: TableSchema, chosen: Mapping[str, list[str]]) -> Roles:
     """The roles that this row, as a header, would place."""
     roles, cells = _numbered(chosen), list(map(plain, row))
     for role, names in chosen.items():
@@ -159,33 +157,33 @@ def _named(row: Row, shape: Shape, chosen: Mapping[str, list[str]]) -> Roles:
             roles[role] = [row.index(n) if n in row else cells.index(plain(n)) for n in names]
     taken = {column for columns in roles.values() for column in columns}
     found = [
-        (hit, i) for i, cell in enumerate(row) if i not in taken and (hit := shape.role_of(cell))
+        (hit, i) for i, cell in enumerate(row) if i not in taken and (hit := schema.role_of(cell))
     ]
     for (role, _), column in sorted(found):
-        if role not in chosen and (role not in roles or role in shape.prose[:1]):
+        if role not in chosen and (role not in roles or role in schema.prose[:1]):
             roles[role] = sorted([*roles.get(role, []), column])
     return roles
 
 
-def _is_header(row: Row, shape: Shape, chosen: Mapping[str, list[str]]) -> bool:
+def _is_header(row: Row, schema: TableSchema, chosen: Mapping[str, list[str]]) -> bool:
     """Whether it names all that is needed. Columns given by number say nothing of it."""
     by_name = {role: names for role, names in chosen.items() if role not in _numbered(chosen)}
-    roles = _named(row, shape, by_name)
+    roles = _named(row, schema, by_name)
     found = roles.keys()
-    if len(shape.required) < 2 and not by_name:  # one familiar word proves little
-        leads = bool(shape.required) and roles.get(shape.required[0], [1])[0] == 0
+    if len(schema.required) < 2 and not by_name:  # one familiar word proves little
+        leads = bool(schema.required) and roles.get(schema.required[0], [1])[0] == 0
         return len(found) > 1 or leads
-    return {*shape.required, *by_name} <= found | (chosen.keys() if by_name else set())
+    return {*schema.required, *by_name} <= found | (chosen.keys() if by_name else set())
 
 
-def _looks_like_header(rows: Sequence[Row], shape: Shape) -> bool:
+def _looks_like_header(rows: Sequence[Row], schema: TableSchema) -> bool:
     """Its names are unfamiliar, but none comes again, and they stand above numbers or, for some,
     name a role."""
     first, below = rows[0], [row for row in rows[1:] if len(row) == len(rows[0])]
     columns = [(cell, [row[i] for row in below]) for i, cell in enumerate(first) if cell]
     if not below or any(_NUMERIC.match(cell) or cell in column for cell, column in columns):
         return False
-    hits = {hit[0] for cell in first if len(cell) > 2 and (hit := shape.role_of(cell))}
+    hits = {hit[0] for cell in first if len(cell) > 2 and (hit := schema.role_of(cell))}
     numbers = any(all(c and _NUMERIC.match(c) for c in column) for _, column in columns)
     numbers = numbers and all(len(cell.split()) <= 3 for cell in first)  # no heading is a sentence
     return (
@@ -197,43 +195,45 @@ def _looks_like_header(rows: Sequence[Row], shape: Shape) -> bool:
 
 
 def roles_of(
-    header: Row | None, rows: Sequence[Row], shape: Shape, options: TableOptions
+    header: Row | None, rows: Sequence[Row], schema: TableSchema, options: TableOptions
 ) -> tuple[Roles, int | None]:
     """Each role's columns; and how many may be filled, where they were taken by their order."""
-    chosen, width = _chosen(options, shape), max(map(len, [header or [], *rows]))
-    roles = _named(header or [], shape, chosen)
+    chosen, width = _chosen(options, schema), max(map(len, [header or [], *rows]))
+    roles = _named(header or [], schema, chosen)
     for role, names in chosen.items():
         if role not in roles or not all(0 <= column < width for column in roles[role]):
             near = did_you_mean(names[0], header or ()) or f"; there are {width} columns"
             raise StarflowError(f"there is no column {' or '.join(map(repr, names))}{near}")
-    missing = [role for role in shape.required if role not in roles]
+    missing = [role for role in schema.required if role not in roles]
     if roles and not missing:
         rest = [
             i
             for i, cell in enumerate(header or ())
-            if cell and not any(i in own for own in roles.values())
+            if cell and not any(i in placed for placed in roles.values())
         ]
-        if shape.rest and rest and len(chosen.keys() - shape.required) == 0:
-            roles[shape.rest] = sorted([*roles.get(shape.rest, []), *rest])
+        if schema.rest and rest and len(chosen.keys() - schema.required) == 0:
+            roles[schema.rest] = sorted([*roles.get(schema.rest, []), *rest])
         return roles, None
     used = [
         i
         for i in range(width)
-        if (header[i : i + 1] > [""] if header else any(r[i : i + 1] > [""] for r in rows))
+        if any(i < len(row) and row[i] for row in ([header] if header else rows))
     ]
     free = [i for i in used if not any(i in columns for columns in roles.values())]
     if header and roles and len(free) == len(missing):
         return roles | {role: [i] for role, i in zip(missing, free, strict=True)}, None
-    example = ", ".join(f"{role}: {i}" for i, role in enumerate(shape.required or shape.aliases, 1))
+    example = ", ".join(
+        f"{role}: {i}" for i, role in enumerate(schema.required or schema.aliases, 1)
+    )
     wanted = f"set `columns`, such as {{{example}}}"
     if not header:  # a stray field in a few rows is those rows' fault, not the layout's
         usual = Counter(map(_extent, rows)).most_common()
         reach = max(extent for extent, count in usual if count == usual[0][1])
         used = [i for i in used if i < reach]
-        if len(used) < len(shape.required):
-            used = list(range(len(shape.required)))
-    order = shape.guess(shape, [[row[i] if i < len(row) else "" for i in used] for row in rows])
-    if chosen or (header and roles) or not len(shape.required) <= len(used) <= len(order):
+        if len(used) < len(schema.required):
+            used = list(range(len(schema.required)))
+    order = schema.guess(schema, [[row[i] if i < len(row) else "" for i in used] for row in rows])
+    if chosen or (header and roles) or not len(schema.required) <= len(used) <= len(order):
         seen = (
             f"the columns {', '.join(header)}"
             if header
@@ -249,22 +249,23 @@ def roles_of(
 
 def unused_of(header: Row | None, rows: Sequence[Row], roles: Roles) -> dict[str, bool]:
     """The named columns that have no role, and whether each holds numbers."""
-    taken = {column for own in roles.values() for column in own}
+    taken = {column for held in roles.values() for column in held}
     cells = {
-        i: [row[i] for row in rows if row[i : i + 1] > [""]]
+        i: [row[i] for row in rows if i < len(row) and row[i]]
         for i, name in enumerate(header or ())
         if name and i not in taken
     }
     return {
-        (header or [])[i]: bool(own) and all(map(_NUMERIC.match, own)) for i, own in cells.items()
+        (header or [])[i]: bool(held) and all(map(_NUMERIC.match, held))
+        for i, held in cells.items()
     }
 
 
-def _parts_columns(texts: Sequence[str], separator: str, shape: Shape) -> bool:
+def _parts_columns(texts: Sequence[str], separator: str, schema: TableSchema) -> bool:
     """Whether a mark stands between columns, and is not the punctuation of one text a line."""
     rows = [fields(text, separator) for text in texts]
     for row in rows[:_TITLE_LINES]:
-        named = shape.required[0] in _named(row, shape, {})
+        named = schema.required[0] in _named(row, schema, {})
         if named and len(row) > 1 and all(len(cell.split()) <= 2 for cell in row):
             return True
     unquoted = (re.sub(r'"[^"]*"', "", text) for text in texts)
@@ -272,14 +273,16 @@ def _parts_columns(texts: Sequence[str], separator: str, shape: Shape) -> bool:
     return even and not any(f"{separator} " in text for text in unquoted)
 
 
-def _find_separator(texts: Sequence[str], shape: Shape, chosen: Mapping[str, list[str]]) -> str:
+def _find_separator(
+    texts: Sequence[str], schema: TableSchema, chosen: Mapping[str, list[str]]
+) -> str:
     """The one that a header shows; or else one that most lines hold, tabs first and spaces last."""
     present = [s for s in _SEPARATORS if any(s in text for text in texts)]
-    if shape.prose and shape.required == shape.prose[:1] and not chosen:  # it may be one column
-        present = [s for s in present if s == "\t" or _parts_columns(texts, s, shape)]
+    if schema.prose and schema.required == schema.prose[:1] and not chosen:  # it may be one column
+        present = [s for s in present if s == "\t" or _parts_columns(texts, s, schema)]
     marks = [s for s in present if s != SPACES]
-    for text, separator in product(texts[:_TITLE_LINES], marks if shape.prose else present):
-        if len(row := fields(text, separator)) > 1 and _is_header(row, shape, chosen):
+    for text, separator in product(texts[:_TITLE_LINES], marks if schema.prose else present):
+        if len(row := fields(text, separator)) > 1 and _is_header(row, schema, chosen):
             return separator
     fits: dict[str, tuple[bool, float, int]] = {}
     for separator in marks:
@@ -288,12 +291,12 @@ def _find_separator(texts: Sequence[str], shape: Shape, chosen: Mapping[str, lis
         if 2 * (len(texts) - widths[1]) >= len(texts):
             if separator == "\t":
                 return separator
-            fits[separator] = (width >= len(shape.required), count, width)
+            fits[separator] = (width >= len(schema.required), count, width)
     best = max(fits, key=lambda s: fits[s], default=None)
-    spaced = all(len(fields(text, SPACES)) >= len(shape.required) for text in texts)
-    if spaced and not shape.prose and not (best and fits[best][0]):
+    spaced = all(len(fields(text, SPACES)) >= len(schema.required) for text in texts)
+    if spaced and not schema.prose and not (best and fits[best][0]):
         return SPACES
-    return best or [*marks, "\t" if shape.prose else SPACES][0]
+    return best or [*marks, "\t" if schema.prose else SPACES][0]
 
 
 @dataclass(frozen=True)
@@ -308,11 +311,11 @@ class Layout:
     reach: int  # nor a filled one beyond so many
 
 
-def find_layout(lines: Lines, shape: Shape, options: TableOptions) -> Layout:
+def find_layout(lines: Lines, schema: TableSchema, options: TableOptions) -> Layout:
     """`lines` are the first of a file that are not blank."""
-    texts, chosen = lines.texts[:SAMPLE].to_pylist(), _chosen(options, shape)
+    texts, chosen = lines.texts[:SAMPLE].to_pylist(), _chosen(options, schema)
     lead = next((i for i, text in enumerate(texts) if not _COMMENT.match(text)), len(texts))
-    separator = options.separator or _find_separator(texts[lead:], shape, chosen)
+    separator = options.separator or _find_separator(texts[lead:], schema, chosen)
     usual = Counter(len(fields(text, separator)) for text in texts[lead:]).most_common(1)
     width = usual[0][0] if usual else 0
     rows = {i: fields(text, separator, width) for i, text in enumerate(texts)}
@@ -323,10 +326,11 @@ def find_layout(lines: Lines, shape: Shape, options: TableOptions) -> Layout:
     at = None
     if options.header is not False and data:
         at = next(
-            (n for n, row in enumerate(data[:_TITLE_LINES]) if _is_header(row, shape, chosen)), None
+            (n for n, row in enumerate(data[:_TITLE_LINES]) if _is_header(row, schema, chosen)),
+            None,
         )
         full = [
-            n for n, row in enumerate(data) if sum(map(bool, row)) >= max(len(shape.required), 2)
+            n for n, row in enumerate(data) if sum(map(bool, row)) >= max(len(schema.required), 2)
         ]
         if (
             at is not None
@@ -339,17 +343,17 @@ def find_layout(lines: Lines, shape: Shape, options: TableOptions) -> Layout:
                 "set `header: true` to start here, or `header: false` to read it as data",
             )
         top = next((n for n in full if len(data[n]) == width), 0)
-        if at is None and (options.header or _looks_like_header(data[top:], shape)):
+        if at is None and (options.header or _looks_like_header(data[top:], schema)):
             at = top
     header, first = (None, 0) if at is None else (data[at], at + 1)
     body = data[first:]
     try:
-        roles, reach = roles_of(header, body, shape, options) if data else ({}, None)
+        roles, reach = roles_of(header, body, schema, options) if data else ({}, None)
     except StarflowError as error:
         raise lines.error(places[at or 0], str(error)) from None
     needed = max((column + 1 for columns in roles.values() for column in columns), default=0)
     whole = len(header) if header else width
-    least = max(needed, _extent(header) if header and not shape.prose else 0)
+    least = max(needed, _extent(header) if header and not schema.prose else 0)
     start = places[at] + 1 if at is not None else lead
     return Layout(
         separator,

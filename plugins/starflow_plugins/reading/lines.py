@@ -12,9 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.lists import Array
-from starflow.names import TEXT, Names, as_names, to_numpy
-from starflow.step import Reading
+from starflow.api import TEXT, Array, Names, Reading, as_names, to_numpy
 from starflow_plugins.reading.files import opened
 
 LONGEST_LINE = 2**27  # characters, after decompression
@@ -110,7 +108,7 @@ def read_lines(source: Any, encoding: str = "utf-8") -> Iterator[Lines]:
                 whole = pa.array([block.encode()], pa.large_binary()).view(TEXT)
             except UnicodeEncodeError as error:
                 line = first + block.count("\n", 0, error.start)
-                nul = " (it has a NUL byte)" * (block[error.start] == "\0")
+                nul = " (it has a NUL byte)" if block[error.start] == "\0" else ""
                 raise StarflowError(
                     f"{source}, line {line}: not {encoding} text{nul}; {advice}"
                 ) from None

@@ -13,14 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.lists import Array, offsets_of
-from starflow.names import TEXT, Names, as_names, encode, spelt, to_numpy, whole
-from starflow.output import joined
-from starflow.step import Reading
-from starflow.tokenizer import NUMBER
+from starflow.api import (
+    NUMBER,
+    TEXT,
+    Array,
+    Names,
+    Reading,
+    as_names,
+    as_text,
+    concatenated,
+    encode,
+    offsets_of,
+    to_numpy,
+    whole,
+)
 from starflow_plugins.reading import layout
 from starflow_plugins.reading.files import ending, opened
-from starflow_plugins.reading.layout import SPACES, Layout, Shape, TableOptions
+from starflow_plugins.reading.layout import SPACES, Layout, TableOptions, TableSchema
 from starflow_plugins.reading.lines import Lines, TextFile, read_lines
 
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
@@ -84,7 +93,9 @@ def _text(values: Any) -> Names:
         )
     if isinstance(values, list | tuple) and not set(map(type, values)) <= {str}:
         many = (list, tuple, set, np.ndarray)
-        values = [LIST_SEPARATOR.join(map(spelt, v)) if isinstance(v, many) else v for v in values]
+        values = [
+            LIST_SEPARATOR.join(map(as_text, v)) if isinstance(v, many) else v for v in values
+        ]
     elif isinstance(values, pa.ChunkedArray | pa.Array) and pa.types.is_nested(values.type):
         values = whole(values)
         offsets = offsets_of(to_numpy(pc.list_value_length(values).fill_null(0)))
@@ -97,19 +108,19 @@ def _by_role(roles: layout.Roles, column: Any) -> dict[str, Names]:
     return {
         role: column(places[0])
         if len(places) == 1
-        else joined([column(i) for i in places], LIST_SEPARATOR)
+        else concatenated([column(i) for i in places], LIST_SEPARATOR)
         for role, places in roles.items()
     }
 
 
 def _headings(roles: layout.Roles, header: list[str] | None) -> dict[str, list[str]]:
     named = dict(enumerate(header or ()))
-    return {role: [named.get(i, str(i + 1)) for i in own] for role, own in roles.items()}
+    return {role: [named.get(i, str(i + 1)) for i in places] for role, places in roles.items()}
 
 
 def _from_columns(
     columns: Mapping[Any, Any],
-    shape: Shape,
+    schema: TableSchema,
     options: TableOptions,
     lines: Lines | str,
     first: Mapping[Any, Any] | None = None,
@@ -123,7 +134,7 @@ def _from_columns(
         raise StarflowError(f"{source}: the columns differ in length")
     try:
         rows = [list(row) for row in zip(*sample, strict=True)]
-        roles, _ = layout.roles_of(header, rows, shape, options)
+        roles, _ = layout.roles_of(header, rows, schema, options)
     except StarflowError as error:
         raise StarflowError(f"{source}: {error}") from None
     found = _by_role(roles, lambda i: _text(values[i]))
@@ -133,16 +144,16 @@ def _from_columns(
     return Table(found, lines, _headings(roles, header), layout.unused_of(header, rows, roles))
 
 
-def _are_columns(source: Any, shape: Shape) -> bool:
+def _are_columns(source: Any, schema: TableSchema) -> bool:
     """Whether it is like (texts, labels): a tuple of lists or arrays, or a few long sequences."""
-    if not isinstance(source, list | tuple) or not 0 < len(source) <= len(shape.aliases):
+    if not isinstance(source, list | tuple) or not 0 < len(source) <= len(schema.aliases):
         return False
     if any(isinstance(part, str | Mapping) or not isinstance(part, Sized) for part in source):
         return False
-    if len(source) < len(shape.required):
+    if len(source) < len(schema.required):
         return False
     listed = isinstance(source, tuple) and not any(isinstance(part, tuple) for part in source)
-    return listed or len(source[0]) > len(shape.aliases)
+    return listed or len(source[0]) > len(schema.aliases)
 
 
 def _columns_of(source: Any) -> Mapping[Any, Any]:
@@ -167,7 +178,7 @@ def _columns_of(source: Any) -> Mapping[Any, Any]:
 
 
 def _json_tables(
-    source: Path, shape: Shape, options: TableOptions, reading: Reading
+    source: Path, schema: TableSchema, options: TableOptions, reading: Reading
 ) -> Iterator[Table]:
     for lines in read_lines(source, options.encoding):
         lines, rows = lines.filled(reading), []
@@ -181,10 +192,10 @@ def _json_tables(
                     i, f"not a JSON object ({getattr(error, 'msg', error)})"
                 ) from None
         if rows:
-            yield _from_columns(_columns_of(rows), shape, options, lines)
+            yield _from_columns(_columns_of(rows), schema, options, lines)
 
 
-def _parquet_tables(source: Path, shape: Shape, options: TableOptions) -> Iterator[Table]:
+def _parquet_tables(source: Path, schema: TableSchema, options: TableOptions) -> Iterator[Table]:
     import pyarrow.parquet
 
     first, row = None, 1
@@ -195,7 +206,7 @@ def _parquet_tables(source: Path, shape: Shape, options: TableOptions) -> Iterat
                 numbers = np.arange(row, row := row + len(batch))
                 lines = Lines(str(source), pa.nulls(len(batch), TEXT), numbers, "row")
                 first = first or _columns_of(batch)
-                yield _from_columns(_columns_of(batch), shape, options, lines, first)
+                yield _from_columns(_columns_of(batch), schema, options, lines, first)
     except pa.ArrowException as error:
         raise StarflowError(f"cannot read {source} as Parquet: {error}") from error
 
@@ -228,18 +239,18 @@ def _join_quoted(lines: Lines, separator: str | None) -> Lines:
     return lines
 
 
-def _split(texts: Names, plan: Layout) -> tuple[Names, Array, Array]:
+def _split(texts: Names, found: Layout) -> tuple[Names, Array, Array]:
     """All the fields, trimmed; where each line's start among them; and how many each line has."""
-    if plan.separator == SPACES:
+    if found.separator == SPACES:
         lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts))
     else:
-        lists = pc.split_pattern(texts, plan.separator)
+        lists = pc.split_pattern(texts, found.separator)
     cells, offsets = lists.values, to_numpy(lists.offsets).astype(np.int64)
     starts, sizes = offsets[:-1].copy(), np.diff(offsets)
     quoted = np.flatnonzero(to_numpy(pc.match_substring(texts, '"')))
     if len(quoted):
         rows = [
-            layout.fields(text, plan.separator, plan.reach)
+            layout.fields(text, found.separator, found.reach)
             for text in texts.take(quoted).to_pylist()
         ]
         sizes[quoted] = list(map(len, rows))
@@ -248,35 +259,35 @@ def _split(texts: Names, plan: Layout) -> tuple[Names, Array, Array]:
     return pc.utf8_trim_whitespace(cells), starts, sizes
 
 
-def _rows(lines: Lines, plan: Layout, reading: Reading) -> Table:
-    cells, starts, sizes = _split(lines.texts, plan)
+def _rows(lines: Lines, found: Layout, reading: Reading) -> Table:
+    cells, starts, sizes = _split(lines.texts, found)
     running = np.concatenate([[0], np.cumsum(to_numpy(pc.binary_length(cells)) > 0)])
     filled = running[starts + sizes] - running[starts]
-    beyond = running[starts + sizes] - running[starts + sizes.clip(max=plan.reach)]
-    wrong = (filled > 0) & ((sizes < plan.width) | (beyond > 0))
+    beyond = running[starts + sizes] - running[starts + sizes.clip(max=found.reach)]
+    wrong = (filled > 0) & ((sizes < found.width) | (beyond > 0))
     comments = wrong & to_numpy(pc.starts_with(lines.texts, "#"))
     if (wrong := wrong & ~comments).any():
         row, between = (
             int(wrong.argmax()),
-            _SEPARATOR_NAMES.get(plan.separator, repr(plan.separator)),
+            _SEPARATOR_NAMES.get(found.separator, repr(found.separator)),
         )
-        expected = plan.width if sizes[row] < plan.width else plan.reach
+        expected = found.width if sizes[row] < found.width else found.reach
         raise lines.error(
             row,
             f"expected {expected} fields separated by {between}, found {sizes[row]}: "
             f"{lines.texts[row].as_py()!r:.80}; mend the line, or set `separator` or `columns`",
         )
-    firsts, headings = starts[(filled > 0) & ~comments], _headings(plan.roles, plan.header)
+    firsts, headings = starts[(filled > 0) & ~comments], _headings(found.roles, found.header)
     lines = lines.without(comments, reading, "comment").without(
         (filled == 0)[~comments], reading, "blank"
     )
     table = Table(
-        _by_role(plan.roles, lambda i: cells.take(firsts + i)), lines, headings, plan.unused
+        _by_role(found.roles, lambda i: cells.take(firsts + i)), lines, headings, found.unused
     )
-    if plan.header:  # as where files were joined end to end
+    if found.header:  # as where files were joined end to end
         same = [
-            pc.equal(table.columns[role], LIST_SEPARATOR.join(own))
-            for role, own in headings.items()
+            pc.equal(table.columns[role], LIST_SEPARATOR.join(names))
+            for role, names in headings.items()
         ]
         table = table.without(
             np.all([to_numpy(s) for s in same], axis=0), reading, "repeats the header"
@@ -285,51 +296,54 @@ def _rows(lines: Lines, plan: Layout, reading: Reading) -> Table:
 
 
 def _delimited(
-    source: Path | TextFile, shape: Shape, options: TableOptions, reading: Reading
+    source: Path | TextFile, schema: TableSchema, options: TableOptions, reading: Reading
 ) -> Iterator[Table]:
     batches = read_lines(source, options.encoding)
-    if shape.prose:
+    if schema.prose:
         batches = iter([_join_quoted(Lines.whole(batches), options.separator)])
-    plan = None
+    found = None
     for lines in batches:
-        if plan is None:
+        if found is None:
             if not len(lines := lines.filled(reading)):
                 continue
-            plan = layout.find_layout(lines, shape, options)
-            _describe(plan, lines, reading)
-            lines = lines[plan.start :]
-        yield _rows(lines, plan, reading)
+            found = layout.find_layout(lines, schema, options)
+            _describe(found, lines, reading)
+            lines = lines[found.start :]
+        yield _rows(lines, found, reading)
 
 
-def _describe(plan: Layout, lines: Lines, reading: Reading) -> None:
-    reading.skip("comment", len(plan.comments), lines.place(0))
-    if plan.header:
-        above = plan.start - 1 - len(plan.comments)
-        reading.skip("above the header", above, lines.place(len(plan.comments)))
+def _describe(found: Layout, lines: Lines, reading: Reading) -> None:
+    reading.skip("comment", len(found.comments), lines.place(0))
+    if found.header:
+        above = found.start - 1 - len(found.comments)
+        reading.skip("above the header", above, lines.place(len(found.comments)))
         roles = [
-            f"{r}: {' + '.join(own):.60}" for r, own in _headings(plan.roles, plan.header).items()
+            f"{r}: {' + '.join(names):.60}"
+            for r, names in _headings(found.roles, found.header).items()
         ]
-        reading.note(f"the header is {lines.place(plan.start - 1)} ({', '.join(roles)})")
+        reading.note(f"the header is {lines.place(found.start - 1)} ({', '.join(roles)})")
 
 
-def _tables(source: Any, shape: Shape, options: TableOptions, reading: Reading) -> Iterator[Table]:
+def _tables(
+    source: Any, schema: TableSchema, options: TableOptions, reading: Reading
+) -> Iterator[Table]:
     if isinstance(source, TextFile):
-        yield from _delimited(source, shape, options, reading)
+        yield from _delimited(source, schema, options, reading)
     elif not isinstance(source, Path):
-        columns = dict(enumerate(source)) if _are_columns(source, shape) else _columns_of(source)
+        columns = dict(enumerate(source)) if _are_columns(source, schema) else _columns_of(source)
         if columns:
-            yield _from_columns(columns, shape, options, "the data")
+            yield _from_columns(columns, schema, options, "the data")
     elif ending(source) in (".jsonl", ".ndjson"):
-        yield from _json_tables(source, shape, options, reading)
+        yield from _json_tables(source, schema, options, reading)
     elif ending(source) == ".parquet":
-        yield from _parquet_tables(source, shape, options)
+        yield from _parquet_tables(source, schema, options)
     else:
-        yield from _delimited(source, shape, options, reading)
+        yield from _delimited(source, schema, options, reading)
 
 
 def read_tables(
     sources: Sequence[Any],
-    shape: Shape,
+    schema: TableSchema,
     options: TableOptions,
     reading: Reading,
     gaps: Sequence[str] = (),
@@ -337,12 +351,12 @@ def read_tables(
     """Batches of rows. An empty field is an error, except in prose, times and `gaps`."""
     roles = None
     for source in sources:
-        for table in _tables(source, shape, options, reading):
+        for table in _tables(source, schema, options, reading):
             if not len(table):
                 continue
             if table.unused:
                 reading.note(f"columns that are not used: {', '.join(table.unused):.200}")
-            for role in table.columns.keys() - {*shape.prose, *gaps, "time"}:
+            for role in table.columns.keys() - {*schema.prose, *gaps, "time"}:
                 if (empty := table.empty(role)).any():
                     raise table.lines.error(int(empty.argmax()), f"the {role} is empty")
             if table.columns.keys() != (roles := roles or table.columns.keys()):

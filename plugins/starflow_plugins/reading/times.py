@@ -6,11 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow.lists import Array
-from starflow.names import Names, encode, to_numpy
-from starflow.options import Options
-from starflow.step import Reading
-from starflow.tokenizer import NUMBER
+from starflow.api import NUMBER, Array, Names, Options, Reading, encode, to_numpy
 
 TIMES = "timestamp date datetime ts createdat"  # what a header may call the role `time`
 _DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")

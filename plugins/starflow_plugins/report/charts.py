@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from starflow.lists import Array
+from starflow.api import Array
 from starflow_plugins.report.markup import Markup, tag
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _EDGE = 420, 230, 48, 26, 12
@@ -16,7 +16,7 @@ def _scaled(values: Array, low: float, high: float, start: float, end: float) ->
 
 def lines(title: str, series: Mapping[str, tuple[Array, Array]], log: bool = False) -> Markup:
     """Each series is (x, y). With `log`, x is spaced by powers of ten and y runs from 0 to 1."""
-    xs, ys = (np.concatenate([own[i] for own in series.values()]) for i in (0, 1))
+    xs, ys = (np.concatenate([xy[i] for xy in series.values()]) for i in (0, 1))
     low, high = (0, 1) if log else (ys.min(), ys.max())
     spaced = np.log10 if log else np.asarray
 

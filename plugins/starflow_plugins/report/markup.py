@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from starflow.console import cell
+from starflow.api import cell
 
 
 class Markup(str):
@@ -39,5 +39,5 @@ def table(rows: Sequence[Mapping[str, Any]], caption: str = "") -> Markup:
 
     body = [line("th", keys), *(line("td", map(row.get, keys)) for row in rows)]
     return tag(
-        "div", tag("table", [tag("caption", caption)] * bool(caption), body), class_="scroll"
+        "div", tag("table", tag("caption", caption) if caption else "", body), class_="scroll"
     )

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from starflow import Output, Ranks, Run, Step, __version__, spill
-from starflow.lists import Array
-from starflow.ranks import sample
-from starflow.steps.evaluate import Evaluation
+from starflow import Output, Ranks, Run, Step, __version__
+from starflow.api import Array, Evaluation, blockwise, sample
 from starflow_plugins.report import charts, findings
 from starflow_plugins.report.markup import Markup, table, tag
 
@@ -24,11 +22,15 @@ def _hits(ranks: Ranks, ks: Array) -> tuple[Array, Array]:
     return ks, np.sort(ranks.rank).searchsorted(ks, "right") / len(ranks)
 
 
+def _last_result(run: Run, task: str) -> tuple[str, dict[str, Any]]:
+    return list(run.metrics["tasks"][task].items())[-1]
+
+
 def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
-    result = run.metrics["tasks"][name][evaluation.label]
+    label, result = _last_result(run, name)
     protocol = _PROTOCOLS[result["protocol"].split(",")[0]]
     parts = [
-        tag("h2", f"{name}: {evaluation.label}"),
+        tag("h2", f"{name}: {label}"),
         tag(
             "p",
             f"{result['queries']:,} answers were ranked among {result['candidates']:,} candidates, "
@@ -36,20 +38,17 @@ def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
             f"{result['protocol']}: {protocol}. A tie counts as its middle.",
         ),
     ]
-    if not len(evaluation.questions[0].rows):
+    if not len(evaluation.queries[0].rows):
         return parts
-    rankers = {
-        "model": evaluation.ranks,
-        "popularity": evaluation.popularity,
-        "chance": findings.chance(evaluation.ranks),
-    }
-    drawn = {ranker: ranks for ranker, ranks in rankers.items() if ranks is not None}
+    chance = findings.chance(evaluation.ranks)
+    drawn = {"model": evaluation.ranks, **evaluation.baselines, "chance": chance}
+    metrics = {m: run.registry.evaluator(m) for m in list(result)[: list(result).index("queries")]}
     rows = [
         {"": ranker}
         | {
             metric: float(evaluator.measure(evaluation.model, ranks))
-            for metric, evaluator in evaluation.evaluators.items()
-            if ranker != "chance" or not evaluator.by_query
+            for metric, evaluator in metrics.items()
+            if ranks is not chance or not evaluator.by_query
         }
         for ranker, ranks in drawn.items()
     ]
@@ -69,7 +68,7 @@ def _task(run: Run, name: str, evaluation: Evaluation) -> list[Markup]:
 def _other_results(run: Run) -> list[Markup]:
     parts = []
     for name, results in run.metrics["tasks"].items():
-        shown = run.evaluations[name].label if name in run.evaluations else None
+        shown = _last_result(run, name)[0] if name in run.evaluations else None
         rows = [
             {"": label} | {k: v for k, v in result.items() if not isinstance(v, dict)}
             for label, result in results.items()
@@ -96,7 +95,7 @@ def _training(history: list[dict[str, float]]) -> list[Markup]:
 
 
 def _map(run: Run) -> list[Markup]:
-    if not any(step.gives == "model" for step in run.workflow.steps):
+    if not run.has_model:
         return []
     model = run.model
     span = model.vocabulary.spans[model.namespace]
@@ -106,16 +105,16 @@ def _map(run: Run) -> list[Markup]:
         tag("h2", "Map"),
         tag("p", f"{about}, along their two main directions. Point at one to see its name."),
         charts.vector_map(
-            list(map(model.readable, rows.tolist())), spill.take(model.space.vectors, rows)
+            list(map(model.readable, rows.tolist())), blockwise.take(model.table.vectors, rows)
         ),
     ]
 
 
 def _reading(read: dict[str, Any]) -> list[Markup]:
     rows = []
-    for name, own in read.items():
+    for name, account in read.items():
         rows += [
-            {"step": name, "rows": count, "became": part} for part, count in own["used"].items()
+            {"step": name, "rows": count, "became": part} for part, count in account["used"].items()
         ]
         rows += [
             {
@@ -124,7 +123,7 @@ def _reading(read: dict[str, Any]) -> list[Markup]:
                 "became": f"skipped: {why}",
                 "first": skipped["first"],
             }
-            for why, skipped in own["skipped"].items()
+            for why, skipped in account["skipped"].items()
         ]
     return [tag("h2", "What was read"), table(rows)] if rows else []
 
@@ -139,7 +138,7 @@ class Report(Step):
     """The page."""
 
     def run(self, run: Run) -> None:
-        name, seconds = run.workflow.name, run.metrics["seconds"]
+        name, seconds = run.name, run.metrics["seconds"]
         times = ", ".join(f"{step} {spent:.1f} s" for step, spent in seconds.items())
         body = [
             tag("h1", name),
@@ -150,7 +149,7 @@ class Report(Step):
         body += _other_results(run) + _training(run.metrics.get("training", {}).get("history", []))
         body += _map(run) + _reading(run.metrics.get("read", {}))
         body.append(tag("ul", [tag("li", note) for note in run.notes[:100]]))
-        body += [tag("h2", "Settings"), tag("pre", run.workflow.resolved())]
+        body += [tag("h2", "Settings"), tag("pre", run.as_yaml())]
         head = (
             '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'

@@ -1,6 +1,5 @@
 """`starflow starspace`. Like `starflow.cli`, these commands import late."""
 
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -47,36 +46,6 @@ def _asked() -> Iterator[str]:
         yield text
 
 
-def _require_writable(path: Path, inputs: list[Path]) -> None:
-    from starflow.folder import is_one_of
-
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if path.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise starflow.StarflowError(f"cannot write {path}")
-    if is_one_of(path, inputs):
-        raise starflow.StarflowError(f"writing {path} would replace an input; rename it")
-
-
-def _require_room(model: Path, inputs: list[Path]) -> None:
-    """MODEL.tsv is starflow's to replace only where it stands beside a model of starflow's."""
-    from starflow import model_file, storage
-
-    vectors = Path(f"{model}.tsv")
-    for path in [vectors, *model_file.files(model)]:
-        _require_writable(path, inputs)
-    for path in model_file.files(model):
-        storage.require_replaceable(path)
-    if not model.exists():
-        storage.require_replaceable(vectors)
-
-
-def _require_predictions(path: Path) -> None:
-    if os.path.lexists(path):
-        with path.open("rb") as file:
-            if not path.is_file() or not b"Example 0:\nLHS:".startswith(file.read(15)):
-                raise starflow.StarflowError(f"{path} is no file of predictions; choose another")
-
-
 @click.group()
 def starspace() -> None:
     """The original StarSpace's commands, with its flags.
@@ -93,11 +62,9 @@ def train(words: list[str], print_workflow: bool) -> None:
     """Train, and write MODEL and MODEL.tsv."""
     import yaml
 
-    from starflow import machine
-    from starflow.registry import Registry
-    from starflow.runner import Run, execute
-    from starflow.workflow import Workflow
+    from starflow.api import Workflow, execute, find_plugins, machine
     from starflow_plugins.starspace.models import write_tsv
+    from starflow_plugins.starspace.outputs import require_room
 
     flags = _flags(words, "trainFile", *([] if print_workflow else ["model"]))
     if flags.initModel and not flags.initModel.endswith(".tsv"):
@@ -115,16 +82,20 @@ def train(words: list[str], print_workflow: bool) -> None:
         if epoch < flags.epoch:
             save(model, f"{flags.model}_epoch{epoch}" if flags.saveTempModel else flags.model)
 
-    run = Run(Workflow(flags.workflow(), Registry()), min(flags.thread, machine.cores()))
+    workflow = Workflow(flags.workflow(), find_plugins())
     outputs, model = {flags.model}, Path(flags.model)
     if flags.saveEveryEpoch and flags.saveTempModel and model.parent.is_dir():
         numbered = re.compile(rf"{re.escape(model.name)}_epoch\d+")
         found = (numbered.match(path.name) for path in model.parent.iterdir())
         outputs |= {str(model.with_name(match[0])) for match in found if match}
     for path in outputs:
-        _require_room(Path(path), [path for step in run.workflow.steps for path in step.inputs])
-    run.after_epoch = after_epoch if flags.saveEveryEpoch else None
-    save(execute(run, None, show_progress=True).model, flags.model)
+        require_room(Path(path), [path for step in workflow.steps for path in step.inputs])
+    threads, each = (
+        min(flags.thread, machine.cores()),
+        after_epoch if flags.saveEveryEpoch else None,
+    )
+    run = execute(workflow, threads, show_progress=True, after_epoch=each)
+    save(run.model, flags.model)
     for entry in run.metrics["training"]["history"]:
         valid = f", validation MRR {entry['valid_mrr']:g}" if "valid_mrr" in entry else ""
         if flags.verbose or valid:
@@ -138,23 +109,24 @@ def train(words: list[str], print_workflow: bool) -> None:
 @_words
 def test(words: list[str]) -> None:
     """Print hit@k and the mean rank on -testFile, and write any -predictionFile."""
-    from starflow.storage import replacing
+    from starflow.api import replacing
+    from starflow_plugins.starspace.outputs import require_predictions, require_writable
     from starflow_plugins.starspace.session import Session
 
     flags = _flags(words, "testFile", "model")
     if flags.predictionFile:
         inputs = [Path(path) for path in (flags.testFile, flags.model, flags.basedoc) if path]
-        _require_writable(Path(flags.predictionFile), inputs)
-        _require_predictions(Path(flags.predictionFile))
+        require_writable(Path(flags.predictionFile), inputs)
+        require_predictions(Path(flags.predictionFile))
     session = Session(flags)
-    questions = session.questions()
-    line, lost = session.metrics(questions)
+    asked = session.asked()
+    line, lost = session.metrics(asked)
     if lost:
         click.echo(f"skipped {lost:,} examples whose words or labels are all unknown", err=True)
     click.echo(line)
     if path := session.flags.predictionFile:
         with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as file:
-            file.writelines(session.predictions(questions))
+            file.writelines(session.predictions(asked))
 
 
 @starspace.command("query_predict")
@@ -163,13 +135,13 @@ def test(words: list[str]) -> None:
 @click.argument("basedoc", default="")
 def query_predict(model: str, k: int, basedoc: str) -> None:
     """The best labels, or base documents, for each line of standard input."""
-    from starflow.lists import Lists
+    from starflow.api import Ragged
 
     session = _session(model=model, basedoc=basedoc)
-    bags = session.pool() or Lists.singles(session.task.candidates().rows)
+    bags = session.pool() or Ragged.singles(session.task.candidates().rows)
     vectors, texts = session.embed(bags, right=True), session.spelt(bags)
     for text in _asked():
-        best = session.best(text, vectors, k, session.scoring)
+        best = session.best(text, vectors, k)
         click.echo("".join(f"{i}[{score:g}]: {texts[at]}\n" for i, (at, score) in enumerate(best)))
 
 
@@ -180,14 +152,14 @@ def query_nn(model: str, k: int) -> None:
     """The tokens nearest to each line of standard input."""
     import numpy as np
 
-    from starflow.lists import Lists
+    from starflow.api import Ragged
 
     session = _session(model=model)
     vocabulary = session.model.vocabulary
-    tokens = Lists.singles(np.concatenate([vocabulary.spans[n] for n in vocabulary.namespaces]))
+    tokens = Ragged.singles(np.concatenate([vocabulary.spans[n] for n in vocabulary.namespaces]))
     vectors, texts = session.embed(tokens), session.spelt(tokens)
     for text in _asked():
-        for at, score in session.best(text, vectors, k, session.scoring):
+        for at, score in session.best(text, vectors, k):
             click.echo(f"{texts[at]}{score:g}")
 
 
@@ -198,7 +170,7 @@ def embed_doc(model: str, file: TextIO) -> None:
     """Each line of FILE or standard input, then its vector."""
     from itertools import islice
 
-    from starflow.names import as_names
+    from starflow.api import as_names
     from starflow_plugins.starspace.session import numbers
 
     session = _session(weights=True, model=model)

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field
 
 from starflow import StarflowError
-from starflow.errors import unknown
-from starflow.options import Count, NonNegative, Options, Pairing, Positive, Share
-from starflow.workflow import typed
+from starflow.api import Count, NonNegative, Options, Pairing, Positive, Share, typed, unknown
 
 Switch = Annotated[bool, BeforeValidator(lambda word: str(word).lower() in ("true", "1"))]
 _EFFORT = {"epoch", "minCount", "minCountLabel", "maxNegSamples", "negSearchLimit"}

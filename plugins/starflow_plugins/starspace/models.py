@@ -10,17 +10,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow import Model, StarflowError, Tokenizer, core
-from starflow.lists import Array
-from starflow.names import Names, as_names, to_numpy
-from starflow.options import Scoring
-from starflow.specs import RecordSpec
-from starflow.storage import replacing
-from starflow.vocabulary import Vocabulary, ngram_namespace
-from starflow.workflow import typed
-from starflow_plugins import export, vector_files
+from starflow import Model, StarflowError, Tokenizer
+from starflow.api import (
+    Array,
+    EmbeddingTable,
+    Names,
+    RecordSpec,
+    Scoring,
+    Vocabulary,
+    as_names,
+    ngram_namespace,
+    replacing,
+    to_numpy,
+    typed,
+    zeros,
+)
 from starflow_plugins.reading import ending
+from starflow_plugins.reading.vectors import read_text
 from starflow_plugins.starspace.flags import PAIRINGS, Flags
+from starflow_plugins.steps import export
 
 MAGIC = b"STARSPACE-2018-2\0"
 _PIECE = 2**22  # bytes of a matrix that are parsed at a time
@@ -46,10 +54,10 @@ def _model(names: Names, is_label: Array, tables: list[Array], flags: Flags) -> 
         spaces[ngram_namespace("word", spec.tokenizer)] = pa.array(np.arange(rows - len(names)))
     order = np.concatenate([np.argsort(is_label, kind="stable"), np.arange(len(names), rows)])
     dim = tables[0].shape[1]
-    vectors = core.zeros(rows * len(tables), dim)
+    vectors = zeros(rows * len(tables), dim)
     for i, table in enumerate(tables):
         vectors[i * rows : (i + 1) * rows, :dim] = table[order]
-    model = Model(Vocabulary(spaces), core.Space(vectors, dim, rows), {"text": spec})
+    model = Model(Vocabulary(spaces), EmbeddingTable(vectors, dim, rows), {"text": spec})
     model.notes = {"starspace": flags.saved(), "adapters": {"text": {"text": flags.text()}}}
     return model
 
@@ -119,7 +127,7 @@ def read_binary(path: Path) -> Model:
 
 
 def read_tsv(path: Path, flags: Flags) -> Model:
-    names, vectors = vector_files.read_text(path)
+    names, vectors = read_text(path)
     return _model(names, to_numpy(pc.starts_with(names, flags.label)), [vectors], flags)
 
 

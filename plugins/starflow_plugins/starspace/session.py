@@ -9,15 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import starflow
-from starflow import Model, StarflowError, core, machine
-from starflow.console import plain
-from starflow.lists import Array, Lists
-from starflow.names import TEXT, Names, as_names, to_numpy
-from starflow.options import Scoring
-from starflow.ranks import Queries, Questions
-from starflow.record_task import RecordTask
-from starflow.tokenizer import split_at_spaces
-from starflow.vocabulary import ngrams_of
+from starflow import Model, StarflowError
+from starflow.api import (
+    TEXT,
+    Array,
+    Names,
+    Queries,
+    Ragged,
+    Selection,
+    TestQueries,
+    as_names,
+    escaped,
+    machine,
+    ngrams_of,
+    rank_vectors,
+    split_at_spaces,
+    test_queries,
+    to_numpy,
+)
 from starflow_plugins.reading import Lines, ending, read_lines
 from starflow_plugins.starspace import models
 from starflow_plugins.starspace.flags import Flags
@@ -33,11 +42,11 @@ class Session:
         path = Path(flags.model)
         loaded = path.is_file() and ending(path) == ".tsv" and models.load(path, flags)
         model = loaded or starflow.load(path)
-        task = model.task(None, "read text", lambda t: isinstance(t, RecordTask))
+        task = model.tasks.records(None)
         if isinstance(saved := model.notes.get("starspace"), dict):
             flags = flags.over(saved)
-            model = Model(model.vocabulary, model.space, {"text": models.spec_of(flags)})
-            task = model.tasks["text"]
+            model = Model(model.vocabulary, model.table, {"text": models.spec_of(flags)})
+            task = model.tasks.records(None)
         if weights:
             task.spec.tokenizer.weights = True
         model.threads = min(flags.thread, machine.cores())
@@ -47,19 +56,19 @@ class Session:
             [pa.nulls(len(n), TEXT) if s[0] == "~" else n for s, n in vocabulary.names.items()]
         )
 
-    def rows(self, texts: Names) -> Lists:
+    def rows(self, texts: Names) -> Ragged:
         """Words and their n-grams, then any labels."""
         chunks, spec = split_at_spaces(texts), self.task.spec
         marked = to_numpy(pc.starts_with(chunks.names, self.flags.label))
         labels = self.model.vocabulary.bags("label", spec.tokenizer.weigh(chunks.keep(marked))[0])
         return self.task.rows(spec.tokenizer.refine(chunks.keep(~marked))).join(labels)
 
-    def spelt(self, bags: Lists) -> list[str]:
+    def spelt(self, bags: Ragged) -> list[str]:
         bags = bags.keep(to_numpy(self._tokens.is_valid())[bags.items])
         lists = pa.LargeListArray.from_arrays(bags.offsets, self._tokens.take(bags.items))
-        return ["".join(f"{plain(token)} " for token in tokens) for tokens in lists.to_pylist()]
+        return ["".join(f"{escaped(token)} " for token in tokens) for tokens in lists.to_pylist()]
 
-    def pool(self) -> Lists | None:
+    def pool(self) -> Ragged | None:
         """The base documents, or None for the labels."""
         if self.flags.basedoc:
             bags = self.rows(Lines.whole(read_lines(Path(self.flags.basedoc))).texts)
@@ -70,15 +79,13 @@ class Session:
             raise StarflowError("a labelDoc model has no labels to rank; give the base documents")
         return None
 
-    def embed(self, bags: Lists, right: bool = False, scoring: Scoring | None = None) -> Array:
-        return self.model.space.embed(
-            bags, scoring or self.scoring, self.model.threads, right=right
-        )
+    def embed(self, bags: Ragged, right: bool = False) -> Array:
+        return self.model.table.embed(bags, self.scoring, self.model.threads, right=right)
 
-    def best(self, text: str, vectors: Array, k: int, scoring: Scoring) -> list[tuple[int, float]]:
+    def best(self, text: str, vectors: Array, k: int) -> list[tuple[int, float]]:
         """None for a text without a known token."""
         side = self.rows(as_names([text]))
-        found = core.rank(self.embed(side, scoring=scoring), vectors, self.model.threads, k=k)
+        found = rank_vectors(self.embed(side), vectors, self.model.threads, k=k)
         return (
             list(zip(found.top[0].tolist(), found.top_scores[0].tolist(), strict=True))
             if len(side.items)
@@ -96,21 +103,21 @@ class Session:
         rows = self.rows(as_names([phrase])).items
         if size > 1 and (grams := ngrams_of("word", words, tokenizer)):
             rows = vocabulary.find(grams[0], pa.array(grams[1].items[-1:], pa.int64()))
-        return self.model.space.vectors[rows[rows >= 0], : self.model.dim].sum(axis=0)
+        return self.model.table.vectors[rows[rows >= 0], : self.model.dim].sum(axis=0)
 
-    def questions(self) -> Questions:
+    def asked(self) -> TestQueries:
         flags = self.flags
         if self.task.spec.pairing == "window":
             raise StarflowError("`test` has no meaning in trainMode 5")
         options = flags.text() | {"path": flags.files(flags.testFile)}
         data: Any = starflow.run({"steps": [{"text": options}]}).data["text"]
-        return self.task.questions(data, "train", pool=self.pool())[0]
+        return test_queries(data, self.task, Selection("train", pool=self.pool()))[0][0]
 
-    def metrics(self, questions: Questions) -> tuple[str, int]:
+    def metrics(self, asked: TestQueries) -> tuple[str, int]:
         """The line, and how many examples could not be ranked. An example with several labels
         counts once, as the mean over them."""
-        ranks = questions.ranks(self.model.space, self.scoring, self.model.threads)
-        found = ranks.take(questions.rows)
+        ranks = asked.ranks(self.task)
+        found = ranks.take(asked.rows)
         if not len(found):
             raise StarflowError(
                 f"no example of {self.flags.testFile} has tokens and labels that the model knows"
@@ -123,34 +130,27 @@ class Session:
         hits = " ".join(
             f"hit@{k}: {np.average(rank <= k, weights=shares):g}" for k in (1, 10, 20, 50)
         )
-        count = len(questions.answers)
+        count = len(asked.answers)
         line = f"{hits} mean ranks : {np.average(rank, weights=shares):g} Total examples : {count}"
         return f"Evaluation Metrics : \n{line}", len(np.unique(ranks.query)) - count
 
-    def predictions(self, questions: Questions) -> Iterator[str]:
+    def predictions(self, asked: TestQueries) -> Iterator[str]:
         """The prediction file, an example at a time."""
         among, answers, sides, k = (
-            questions.candidates,
-            questions.answers,
-            questions.queries.sides,
+            asked.candidates,
+            asked.answers,
+            asked.queries.sides,
             self.flags.K,
         )
-        bags = among if isinstance(among, Lists) else Lists.singles(among.rows)
-        spare, known = questions.spare, questions.queries.known
+        bags = among if isinstance(among, Ragged) else Ragged.singles(among.rows)
+        spare, known = asked.spare, asked.queries.known
         excluded = self.flags.excludeLHS and self.task.spec.pairing != "input-label"
-        found = Queries(sides, known=known if excluded else None).search(
-            self.model.space,
-            self.scoring,
-            self.embed(bags, right=True),
-            self.model.threads,
-            answers,
-            k=k,
-            spare=spare,
-        )
+        queries = Queries(sides, known=known if excluded else None)
+        found = self.task.rank(queries, bags, answers, k, spare=spare)
         texts, scores = self.spelt(bags), found.standings["score"].tolist()
         for i, left in enumerate(self.spelt(sides)):
-            own = slice(*answers.offsets[i : i + 2])
-            right = dict(zip(answers.items[own].tolist(), scores[own], strict=True))
+            span = slice(*answers.offsets[i : i + 2])
+            right = dict(zip(answers.items[span].tolist(), scores[span], strict=True))
             listed = (
                 dict(zip(found.top[i].tolist(), found.top_scores[i].tolist(), strict=True)) | right
             )

@@ -1,1 +1,0 @@
-"""The best new facts of a whole graph, with evidence for each."""

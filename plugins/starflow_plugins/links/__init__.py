@@ -1,0 +1,1 @@
+"""Steps for link prediction: discovery and probabilities."""

@@ -1,0 +1,163 @@
+"""The `calibrate` step: probabilities for predicted links."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from starflow import Run, Source, StarflowError, Step, Triples
+from starflow.api import (
+    UNTRACEABLE,
+    Array,
+    Calibration,
+    FactRows,
+    KnownFacts,
+    LinkPredictor,
+    Links,
+    Ragged,
+    Reading,
+    require_held_out,
+    sample,
+)
+from starflow_plugins.adapters import triples
+from starflow_plugins.reading import TableOptions, read_tables
+from starflow_plugins.reading.times import Clock
+
+_MOST = 10_000  # true facts to fit to
+_BINS = 10
+
+
+def held_facts(predictor: LinkPredictor, data: Triples, split: str) -> Links:
+    facts = data.splits[split]
+    return FactRows(predictor.model.vocabulary, data).seen(facts.take(data.targeted(facts)))
+
+
+def corrupted(
+    predictor: LinkPredictor,
+    facts: Links,
+    train: Links,
+    known: KnownFacts,
+    random: np.random.Generator,
+) -> Links:
+    """Each fact with one end swapped for that of a training fact of the same relation: false
+    facts of the right types, which are harder to tell than random ones."""
+    peers = Ragged.grouped(
+        train.relation + 1, predictor.model.table.rows + 1, np.arange(len(train.left))
+    )
+    facts = facts.take(peers.sizes[facts.relation + 1] > 0)
+    found = []
+    for _ in range(10):
+        groups = facts.relation + 1
+        other = train.take(
+            peers.items[peers.offsets[groups] + random.integers(peers.sizes[groups])]
+        )
+        heads = random.random(len(groups)) < (0.5 if predictor.spec.reverse else 0)
+        made = Links(
+            np.where(heads, other.left, facts.left),
+            facts.relation,
+            np.where(heads, facts.right, other.right),
+        )
+        false = ~known.holds(made) & (made.left != made.right)
+        found.append(made.take(false))
+        facts = facts.take(~false)
+    return Links.stacked(found)
+
+
+def _fit(inputs: Array, groups: Array, truths: Array) -> tuple[Array, Array]:
+    """Logistic regression by Newton's method: the inputs' weights, and a shrunk offset a group."""
+    weights, offsets = np.zeros(inputs.shape[1]), np.zeros(groups.max() + 1)
+    for _ in range(50):
+        for fits_weights in (True, False):
+            probabilities = 0.5 + 0.5 * np.tanh((inputs @ weights + offsets[groups]) / 2)
+            errors, spread = probabilities - truths, probabilities * (1 - probabilities) + 1e-3
+            if fits_weights:
+                curve = (inputs.T * spread) @ inputs + 0.1 * np.eye(len(weights))
+                weights -= np.linalg.solve(curve, inputs.T @ errors + 0.1 * weights)
+            else:
+                offsets -= (np.bincount(groups, errors) + offsets) / (
+                    np.bincount(groups, spread) + 1
+                )
+    return weights, offsets
+
+
+def _quality(probabilities: Array, truths: Array) -> dict[str, Any]:
+    bins = (probabilities * _BINS).astype(int).clip(max=_BINS - 1)
+    return {
+        "accuracy": float(((probabilities >= 0.5) == truths).mean()),
+        "calibration_error": float(
+            np.abs(np.bincount(bins, probabilities - truths)).sum() / len(truths)
+        ),
+        "true": int(truths.sum()),
+        "false": int((~truths).sum()),
+    }
+
+
+class Calibrate(TableOptions, Step):
+    """Fits scores to validation data, so that predicted links carry a probability."""
+
+    name = "calibrate"
+    needs = ("data", "model")
+
+    false_valid: Source | None = None
+    """False triples to set against the validation split. By default, as many are made up."""
+    false_test: Source | None = None
+    """False triples to set against the test split, for measuring the fit."""
+    task: str | None = None
+    """By default the first task on links."""
+
+    def check(self, before: Sequence[Step], registry: object) -> None:
+        require_held_out(before, "calibrate")
+
+    def _examples(
+        self, run: Run, predictor: LinkPredictor, data: Triples, split: str
+    ) -> tuple[Links, Array]:
+        model, sources = predictor.model, self.false_valid if split == "valid" else self.false_test
+        true = held_facts(predictor, data, split)
+        true = true.take(~model.known.holds(true, learned=True))
+        true = true.take(sample(len(true.left), None if sources else _MOST))
+        if sources:
+            listed = Triples(
+                triples.facts_of(
+                    read_tables(sources, triples.SCHEMA, self, Reading()), Clock(None, Reading())
+                ),
+                namespaces=data.namespaces,
+            )
+            false = FactRows(model.vocabulary, listed).seen(listed.splits["train"])
+            false = false.take(np.isin(false.relation, predictor.targets))
+            if lost := len(listed.splits["train"]) - len(false.left):
+                run.note(
+                    f"{self.key}: {lost:,} false triples have an unknown name or no target", True
+                )
+        else:
+            random = np.random.default_rng([run.seed, 4])
+            false = corrupted(
+                predictor, true, held_facts(predictor, data, "train"), model.known, random
+            )
+        if not len(true.left) or not len(false.left):
+            raise StarflowError(f"{self.key}: the {split} split gives no true or no false fact")
+        facts = Links.stacked([true, false])
+        return facts, np.arange(len(facts.left)) < len(true.left)
+
+    def run(self, run: Run) -> None:
+        predictor = run.model.tasks.links(self.task)
+        data = run.data.get(predictor.name)
+        if not isinstance(data, Triples) or "valid" not in data.splits:
+            raise StarflowError(
+                f"{self.key}: {predictor.name} has no validation split; add `split`"
+            )
+        if not run.model.knows_what_it_learned(predictor.name):
+            raise StarflowError(f"{self.key}: {UNTRACEABLE}")
+        facts, truths = self._examples(run, predictor, data, "valid")
+        inputs = predictor.evidence(facts)
+        usable = np.isfinite(inputs).all(axis=1)
+        relations, groups = np.unique(facts.relation[usable], return_inverse=True)
+        weights, offsets = _fit(inputs[usable], groups, truths[usable])
+        predictor.spec.calibration = Calibration(
+            weights=tuple(weights),
+            offsets=dict(zip(predictor.relation_names(relations), offsets, strict=True)),
+        )
+        results = {"valid": _quality(predictor.probabilities(facts), truths)}
+        if len(data.splits.get("test", ())):
+            facts, truths = self._examples(run, predictor, data, "test")
+            results["test"] = _quality(predictor.probabilities(facts), truths)
+        run.metrics["tasks"][self.key] = results

@@ -1,0 +1,226 @@
+"""The `discover` step."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from starflow import Model, Output, Run, Source, StarflowError, Step
+from starflow.api import (
+    FORMATS,
+    NO_RELATION,
+    TEXT,
+    Array,
+    Count,
+    KnownFacts,
+    LinkPredictor,
+    Links,
+    Side,
+    Words,
+    as_names,
+    format_of,
+)
+from starflow_plugins.links import search
+from starflow_plugins.links.evidence import Evidence
+from starflow_plugins.links.types import Types
+from starflow_plugins.rdf.writing import RDF_FORMATS, write_file
+from starflow_plugins.reading import read_lines
+
+
+class Discover(Step):
+    """Finds the likeliest new facts of the whole graph, or the known ones least believed."""
+
+    name = "discover"
+    needs = ("model",)
+    gives = "facts"
+
+    k: Count = 1000
+    """How many facts."""
+    relations: Words | None = None
+    """By default the adapter's `target`, or else all."""
+    entities: Words | None = None
+    """Only facts with one of these at either end."""
+    heads: Words | None = None
+    """The only heads allowed. By default, those of the right type."""
+    tails: Words | None = None
+    """The only tails allowed."""
+    heads_file: Source | None = None
+    """More `heads`, one a line."""
+    tails_file: Source | None = None
+    """More `tails`, one a line."""
+    head_types: Words | None = None
+    """More `heads`: the instances of these RDF classes."""
+    tail_types: Words | None = None
+    """More `tails`: the instances of these RDF classes."""
+    threshold: float | None = None
+    """Facts with a lower probability are left out; this needs `calibrate`."""
+    doubtful: bool = False
+    """List the known facts with the lowest scores, in place of new ones."""
+    evidence: bool = True
+    """Whether each fact comes with paths between its ends, and similar known facts."""
+    task: str | None = None
+    """By default the first task on links."""
+    path: Output | None = None
+    """A .tsv, .csv, .jsonl, .parquet, .ttl or .nq file; by default the step's name, as .tsv."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.path or f"{self.key}.tsv"]
+
+    def check(self, before: object, registry: object) -> None:
+        format_of(self.files[0], FORMATS + RDF_FORMATS)
+
+    def _relations(self, predictor: LinkPredictor) -> Array:
+        if self.relations is None:
+            return predictor.targets
+        rows = predictor.model.vocabulary.require("relation", as_names(self.relations))
+        if not np.isin(rows, predictor.relations).all():
+            raise StarflowError(
+                f"{self.key}: the task {predictor.name} lacks one of these `relations`"
+            )
+        return np.unique(rows)
+
+    def _listed(self, predictor: LinkPredictor, side: Side, types: Types) -> Array | None:
+        names, files, classes = (
+            getattr(self, option) for option in (f"{side}s", f"{side}s_file", f"{side}_types")
+        )
+        if not (names or files or classes):
+            return None
+        lines = [
+            text.strip()
+            for file in files or ()
+            for batch in read_lines(file)
+            for text in batch.texts.to_pylist()
+        ]
+        rows, kinds = (
+            predictor.model.vocabulary.require(predictor.namespace(side), as_names(each))
+            for each in ([*(names or ()), *filter(None, lines)], classes or [])
+        )
+        return np.union1d(rows, types.instances(kinds))
+
+    def _fields(
+        self, predictor: LinkPredictor, known: KnownFacts
+    ) -> list[tuple[search.Field, search.Field]]:
+        types = Types(predictor, known.links)
+        sides: tuple[Side, Side] = ("head", "tail")
+        listed = {side: self._listed(predictor, side, types) for side in sides}
+        fields = []
+        for relation in self._relations(predictor).tolist():
+            ends = []
+            for side in sides:
+                rows = types.of(relation, side) if (chosen := listed[side]) is None else chosen
+                ends.append(
+                    rows[predictor.candidates(side).places(rows) >= 0]
+                    if side in predictor.spec.sides
+                    else rows
+                )
+            whole = search.Field(relation, *(rows.astype(np.int32) for rows in ends))
+            if self.entities is None:
+                fields.append((whole, whole))
+                continue
+            heads, tails = (np.intersect1d(rows, self._entities(predictor)) for rows in whole[1:])
+            fields += [(whole._replace(heads=heads), whole), (whole._replace(tails=tails), whole)]
+        return fields
+
+    def _entities(self, predictor: LinkPredictor) -> Array:
+        return predictor.model.rows(as_names(self.entities or []), None)[1]
+
+    def _doubtful(self, predictor: LinkPredictor) -> tuple[Links, Array]:
+        known = predictor.model.known
+        types, relations = Types(predictor, known.links), self._relations(predictor)
+        listed = self._listed(predictor, "head", types), self._listed(predictor, "tail", types)
+
+        def wanted(facts: Links) -> Array:
+            kept = np.isin(facts.relation, relations) & (
+                predictor.candidates().places(facts.right) >= 0
+            )
+            kept &= (facts.left <= facts.right) | (not predictor.spec.symmetric)
+            for rows, allowed in zip((facts.left, facts.right), listed, strict=True):
+                kept &= True if allowed is None else np.isin(rows, allowed)
+            if self.entities is not None:
+                kept &= np.isin([facts.left, facts.right], self._entities(predictor)).any(axis=0)
+            return kept
+
+        facts = known.links.where(wanted)
+        if self.threshold is not None:
+            facts = facts.take(predictor.probabilities(facts) >= self.threshold)
+        scores = predictor.score(facts) + predictor.crowding(facts, known)
+        order = np.argsort(np.where(np.isfinite(scores), scores, np.inf), kind="stable")[: self.k]
+        order = order[np.isfinite(scores[order])]
+        return facts.take(order), scores[order]
+
+    def _new(
+        self, predictor: LinkPredictor, progress: Callable[[float], None]
+    ) -> tuple[Links, Array, dict[str, Any]]:
+        """The search knows only what training did, so the held-out facts found measure it."""
+        known = predictor.model.known
+        # Ratings below the threshold are known and not learned too, so there nothing is measured.
+        learned = known.only_learned if predictor.spec.reverse else known
+        held = known.only_held.links if predictor.spec.reverse else Links.stacked([])
+        held = held.take(np.isin(held.relation, self._relations(predictor)))
+        count = len(held.left) // (1 + predictor.spec.symmetric)
+        fields, room = self._fields(predictor, learned), min(count, 3 * self.k)
+        find = partial(search.likeliest, predictor, fields, learned, progress, self.threshold)
+        facts, scores = find(self.k + room)
+        while (found := known.holds(facts)).sum() > room and len(found) == self.k + room:
+            room = min(count, 2 * int(found.sum()))
+            facts, scores = find(self.k + room)
+        above = np.cumsum(~found) - ~found < self.k
+        measures = {}
+        if count and len(found) and predictor.spec.traceable:
+            popular = search.most_popular(
+                predictor, learned.links, self._relations(predictor), learned, self.k
+            )
+            measures = {
+                "held_out": count,
+                "found_at_cut_off": int((found & above).sum()),
+                f"share_of_top_{self.k}": float(found[: self.k].mean()),
+                "popularity_share": float(known.holds(popular).sum() / max(len(popular.left), 1)),
+            }
+        return facts.take(above & ~found), scores[above & ~found], measures
+
+    def find(
+        self, model: Model, progress: Callable[[float], None] = lambda done: None
+    ) -> tuple[Any, dict[str, Any]]:
+        """An Arrow table of facts; and how many held-out ones the search found, if any are."""
+        predictor = model.tasks.links(self.task)
+        if not model.has_known:
+            raise StarflowError("discovery needs the model's known facts, the file beside it")
+        facts, scores, measures = (
+            (*self._doubtful(predictor), {}) if self.doubtful else self._new(predictor, progress)
+        )
+        columns: dict[str, Any] = {}
+        for role, rows in zip(("head", "relation", "tail"), facts, strict=True):
+            if role == "relation" and (rows == NO_RELATION).any():
+                continue
+            namespace = "relation" if role == "relation" else predictor.namespace(role)  # type: ignore[arg-type]
+            if namespace in model.vocabulary.names:
+                columns[role] = model.vocabulary.name_column(namespace, rows)
+            if namespace in model.labels:
+                columns[f"{role}_label"] = model.labels[namespace].take(
+                    rows - model.vocabulary.spans[namespace].start
+                )
+        columns["score"] = scores.astype(np.float32)
+        if predictor.spec.calibration:
+            columns["probability"] = predictor.probabilities(facts).astype(np.float32)
+        if self.evidence and predictor.spec.reverse:
+            evidence = Evidence(predictor, model.known)
+            columns["paths"] = pa.array(evidence.paths(facts), pa.list_(TEXT))
+            columns["similar"] = pa.array(evidence.similar(facts), pa.list_(TEXT))
+        return pa.table(columns), measures
+
+    def run(self, run: Run) -> None:
+        def progress(done: float) -> None:
+            run.progress(self.key, done, "")
+
+        table, measures = self.find(run.model, progress)
+        if run.before_refit is not None and not self.doubtful:
+            measures = self._new(run.before_refit.tasks.links(self.task), progress)[2]
+        if measures:
+            run.metrics["tasks"][self.key] = {"held out": measures}
+        run.tables[self.key] = table
+        if run.folder is not None:
+            with run.output(self.files[0]) as path:
+                write_file(table, path)

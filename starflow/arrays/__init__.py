@@ -1,0 +1,1 @@
+"""Arrays of numbers, in memory or on disk. It needs only numpy, and knows nothing of models."""

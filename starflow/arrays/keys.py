@@ -1,0 +1,57 @@
+"""Integer keys, and what sorting them gives."""
+
+import numpy as np
+
+from starflow.arrays.blockwise import Array
+
+
+def run_starts(ordered: Array) -> Array:
+    """Whether each value differs from the one before it."""
+    starts = np.ones(len(ordered), bool)
+    starts[1:] = ordered[1:] != ordered[:-1]
+    return starts
+
+
+def is_among(values: Array, ordered: Array) -> Array:
+    """`np.isin` for a set that is already sorted."""
+    found = np.zeros(len(values), bool)
+    if len(ordered):
+        low = np.flatnonzero(values <= ordered[-1])
+        found[low] = ordered[ordered.searchsorted(values[low])] == values[low]
+    return found
+
+
+def mixed(values: Array) -> Array:
+    """Scrambles 64-bit numbers, one to one."""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        values = (values ^ values >> 29) * np.uint64(factor)
+    return values ^ values >> 31
+
+
+def combine(*columns: Array) -> Array:
+    """One integer a row, equal and ordered as the rows of these non-negative columns are."""
+    keys = columns[0].astype(np.int64)
+    for column in columns[1:]:
+        size = int(column.max(initial=0)) + 1
+        if (int(keys.max(initial=0)) + 1) * size >= 2**63:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * size + column
+    return keys
+
+
+def components(count: int, left: Array, right: Array) -> Array:
+    """For each of `count` nodes, the lowest node that the edges (left, right) connect it to."""
+    roots = np.arange(count)
+    while (roots[left] != roots[right]).any():
+        ends = roots[left], roots[right]
+        np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    return roots
+
+
+def sample(count: int, most: int | None) -> Array:
+    """A fixed choice of at most `most` of `count` rows."""
+    if most is None or count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

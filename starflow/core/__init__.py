@@ -1,0 +1,9 @@
+"""The binding to the C core, and the only importer of the extension."""
+
+from starflow.core.calls import LEVELS, MOST_ROWS, NotFiniteError
+from starflow.core.objective import Method, Objective, Pairing, Scoring
+from starflow.core.operators import OPERATORS
+from starflow.core.ranker import STANDING, Ranking, Runs, rank_vectors
+from starflow.core.strings import NameIndex, hash_strings
+from starflow.core.table import EmbeddingTable, stride_of, zeros
+from starflow.core.trainer import Optimizer, RecordArrays, Trainer

@@ -1,0 +1,118 @@
+"""Calling into C. No array reaches C without a check of its type, shape and range."""
+
+import os
+import threading
+from typing import Any
+
+from starflow._native import ffi, lib
+from starflow.arrays.blockwise import Array
+from starflow.arrays.ragged import Ragged
+from starflow.core.objective import Scoring
+from starflow.core.operators import OPERATORS
+from starflow.errors import StarflowError, unknown
+
+LEVELS = ["baseline", "avx2", "avx512"][: lib.sf_best_level() + 1]
+MOST_ROWS = 2**31 - 1
+_C_TYPES = {"f4": "float", "f8": "double", "i4": "int32_t", "i8": "int64_t", "u1": "uint8_t"}
+
+# Work is counted in floating-point operations; moving a number to or from memory costs many.
+MEMORY_COST = 24
+_WORK_A_THREAD = 3e6  # a thread with less to do between waits only slows the others
+_WORK_TO_START = 1e7  # and one with less to do in all costs more to start than it saves
+_LONG_WORK = 5e9
+
+
+class NotFiniteError(StarflowError):
+    """A score or a vector overflowed."""
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"the core was given {what}")
+
+
+def pointer(array: Array | None, dtype: str, *shape: int) -> Any:
+    if array is None:
+        return ffi.NULL
+    require(array.dtype == dtype and array.flags.c_contiguous, "an array of the wrong type")
+    require(array.shape == shape, "an array of the wrong shape")
+    return ffi.from_buffer(f"{_C_TYPES[dtype]}[]", array)
+
+
+def ids(array: Array | None, count: int, limit: int, lowest: int = 0, dtype: str = "i4") -> Any:
+    if array is not None and array.size:
+        # Reducing arrays of one number would add a tenth to the time of a single query.
+        low, high = (array.item(),) * 2 if array.size == 1 else (array.min(), array.max())
+        require(low >= lowest and high < limit, "an id out of range")
+    return pointer(array, dtype, count)
+
+
+def ragged(lists: Ragged | None, count: int, limit: int, shortest: int = 0) -> dict[str, Any]:
+    if lists is None:
+        return {}
+    size, least = len(lists.items), 1 if count else shortest
+    require(len(lists) == count, "the wrong number of lists")
+    if lists.stored_offsets is not None:
+        require(
+            lists.stored_offsets[0] == 0 and lists.stored_offsets[-1] == size,
+            "offsets that miss their items",
+        )
+        least = lists.sizes.min(initial=shortest + 1)
+    require(least >= shortest, "a list that is too short")
+    singles = least == 1 and size == count
+    return {
+        "offsets": pointer(None if singles else lists.stored_offsets, "i8", count + 1),
+        "items": ids(lists.items, size, limit),
+        "weights": pointer(lists.weights, "f4", size),
+    }
+
+
+def enum(name: str) -> int:
+    return getattr(lib, "SF_" + name.upper().replace("-", "_"))
+
+
+def scoring_struct(scoring: Scoring) -> dict[str, Any]:
+    return {
+        "op": enum(scoring.operator),
+        "extra_size": OPERATORS[scoring.operator].extra_size,
+        "similarity": enum(scoring.similarity),
+        "power": scoring.power,
+        "temperature": scoring.temperature,
+    }
+
+
+def call(function: Any, arguments: Any, threads: int, work: float) -> None:
+    level = os.environ.get("STARFLOW_CPU", LEVELS[-1])
+    if level not in LEVELS:
+        raise unknown("STARFLOW_CPU for this processor", level, LEVELS)
+    threads = max(min(threads, int(work / _WORK_TO_START)), 1)
+    machine = ffi.new("sf_machine *", {"level": LEVELS.index(level), "threads": threads})
+    status = []
+    if work < _LONG_WORK:
+        status.append(function(machine, arguments))
+    else:
+        # Python sees Ctrl-C only between bytecodes, so a long call runs beside a waiting thread.
+        finished = threading.Event()
+
+        def work_aside() -> None:
+            status.append(function(machine, arguments))
+            finished.set()
+
+        helper = threading.Thread(target=work_aside)
+        try:
+            helper.start()
+            finished.wait()
+        finally:
+            machine.stop = 1
+            if helper.ident:
+                helper.join()
+    if status[0] == lib.SF_NO_MEMORY:
+        raise MemoryError("the core could not allocate its working memory")
+    if status[0] == lib.SF_NO_THREAD:
+        raise StarflowError(f"could not start {threads} threads; ask for fewer with --threads")
+    if status[0] == lib.SF_NOT_FINITE:
+        raise NotFiniteError("a score is not finite: the vectors are too large or hold NaN")
+
+
+def useful(threads: int, work: float) -> int:
+    return min(threads, int(work / _WORK_A_THREAD))

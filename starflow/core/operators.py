@@ -1,0 +1,20 @@
+"""How a relation acts on a head. Each has a forward and a backward case in kernel/score.h."""
+
+from typing import NamedTuple
+
+
+class Operator(NamedTuple):
+    identity: tuple[float, ...]  # the relation that changes nothing, as a pattern to repeat
+    extra_size: int  # how many names the relation adds to the size of the head's bag
+    # The relation loss writes the same score as a dot product with the relation: one end is the
+    # `input`, and the other acts on it by `adjoint`. Without one, the other end drops out.
+    input: str
+    adjoint: str | None
+
+
+OPERATORS = {
+    "add": Operator((0,), 1, "tail", None),
+    "diagonal": Operator((1,), 0, "tail", "diagonal"),
+    "complex": Operator((1, 0), 0, "tail", "conjugate"),
+    "conjugate": Operator((1, 0), 0, "head", "conjugate"),
+}

@@ -1,0 +1,96 @@
+"""The ranker: every query against every candidate."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from starflow._native import ffi, lib
+from starflow.arrays import blockwise
+from starflow.arrays.blockwise import Array
+from starflow.arrays.ragged import Ragged
+from starflow.core.calls import MEMORY_COST, MOST_ROWS, call, ids, pointer, ragged, require, useful
+from starflow.core.table import stride_of
+
+STANDING = np.dtype(
+    [("score", "f4")] + [(n, "i4") for n in ("raw_above", "raw_tied", "above", "tied", "left_out")]
+)
+
+
+class Runs(NamedTuple):
+    """For each query, a sorted run of `values`; a value less `base` is a candidate."""
+
+    values: Array
+    starts: Array
+    ends: Array
+    base: int = 0
+
+
+class Ranking(NamedTuple):
+    standings: Array
+    top: Array
+    top_scores: Array
+    log_sums: Array
+
+
+def rank_vectors(
+    queries: Array,
+    candidates: Array,
+    threads: int,
+    *,
+    excluded: Array | None = None,
+    known: Runs | None = None,
+    answers: Ragged | None = None,
+    k: int = 0,
+    log_sums: bool = False,
+    spare: int = 0,
+) -> Ranking:
+    """Scores each query against each candidate; see sf_search in native/starflow.h.
+
+    The last `spare` candidates can be answers, but never compete.
+    """
+    (count, stride), size = queries.shape, len(candidates) - spare
+    require(0 <= spare <= len(candidates), "too many spare candidates")
+    require(stride and stride == stride_of(stride) and size <= MOST_ROWS, "unpadded vectors")
+    k = min(k, size)
+    out = Ranking(
+        np.zeros(0 if answers is None else len(answers.items), STANDING),
+        np.empty((count, k), np.int32),
+        np.empty((count, k), np.float32),
+        np.empty(count if log_sums else 0),
+    )
+    fields = {
+        "stride": stride,
+        "query_count": count,
+        "candidate_count": size,
+        "queries": pointer(queries, "f4", count, stride),
+        "candidates": pointer(candidates, "f4", size + spare, stride),
+        "excluded": pointer(excluded, "i4", count),  # C compares these with its own range
+        "k": k,
+        "top": pointer(out.top, "i4", count, k),
+        "top_scores": pointer(out.top_scores, "f4", count, k),
+        "log_sums": pointer(out.log_sums if log_sums else None, "f8", count),
+    }
+    if known is not None:
+        length = len(known.values)
+        fields |= {
+            "known": pointer(known.values, "i4", length),  # compared too, never followed
+            "known_start": ids(known.starts, count, length + 1, dtype="i8"),
+            "known_end": ids(known.ends, count, length + 1, dtype="i8"),
+            "known_base": known.base,
+        }
+    if answers is not None:
+        fields["answers"] = ragged(answers, count, size + spare)
+        fields["standings"] = ffi.from_buffer("sf_standing[]", out.standings)
+    runs: Iterable[slice] = [slice(0, size)]
+    if blockwise.is_mapped(candidates):
+        runs = blockwise.blocks(size, stride)
+        if answers is not None:
+            vectors = blockwise.take(candidates, answers.items)
+            fields["answer_vectors"] = pointer(vectors, "f4", len(vectors), stride)
+    search = ffi.new("sf_search *", fields)
+    for run in runs:
+        search.first, search.last = run.start, run.stop
+        work = (run.stop - run.start) * stride * (2 * count + MEMORY_COST / 4)
+        call(lib.sf_rank, search, useful(threads, work), work)
+    return out

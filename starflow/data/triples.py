@@ -1,0 +1,170 @@
+"""Links between named things: the facts of a knowledge graph, ratings, or a network's edges."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow.arrays import blockwise
+from starflow.arrays.blockwise import Array
+from starflow.arrays.keys import combine, is_among, run_starts
+from starflow.data.dataset import Dataset
+from starflow.data.facts import ROLES, Facts, encoded
+from starflow.data.names import Names, as_names, find, to_numpy
+from starflow.errors import StarflowError, did_you_mean
+
+_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+_SYMMETRIC = "http://www.w3.org/2002/07/owl#SymmetricProperty"
+
+
+def is_blank(names: Names) -> Array:
+    return to_numpy(pc.starts_with(names, "_:"))
+
+
+class Walks(NamedTuple):
+    """Random walks over the training edges, drawn anew in each epoch: one from each node."""
+
+    length: int = 40
+    window: int = 5
+
+
+class Triples(Dataset[Facts]):
+    """Facts (head, relation, tail), by name, with any given splits.
+
+    A split is an Arrow table, or an iterable of tuples or of Arrow batches or tables, which is read
+    a block at a time. Tuples are (head, tail), (head, relation, tail) or (head, relation, tail,
+    weight); tables have such columns, and perhaps `time`. A repeated fact counts once, with its
+    weights summed and its earliest time.
+
+    namespaces: where the heads and the tails live.
+    symmetric: each link also holds the other way round.
+    symmetric_relations: relations for which that is so, though the data may not show it. So is
+        any that the facts give the type owl:SymmetricProperty.
+    reverse: heads are learned and ranked too, not only tails.
+    pooled: a head is the bag of its tails, as a user may be the bag of their items.
+    walks: also learn each node from those near it on random walks.
+    target: the relations that splitting, stopping, tuning and metrics serve.
+    anonymous: names that start with _: are blank nodes: learned, but never held out or answers.
+    exact: keep names byte for byte; otherwise accents are composed, except in IRIs.
+    """
+
+    kind = "links"
+
+    def __init__(
+        self,
+        train: Any,
+        *,
+        valid: Any = None,
+        test: Any = None,
+        namespaces: tuple[str, str] = ("entity", "entity"),
+        symmetric: bool = False,
+        symmetric_relations: Sequence[str] = (),
+        reverse: bool = True,
+        pooled: bool = False,
+        walks: Walks | None = None,
+        target: Sequence[str] = (),
+        anonymous: bool = False,
+        exact: bool = False,
+    ) -> None:
+        self.namespaces, self.symmetric, self.pooled = namespaces, symmetric, pooled
+        self.walks, self.anonymous = walks, anonymous
+        if "relation" in namespaces or any(name.startswith("~") for name in namespaces):
+            raise StarflowError("the namespace `relation`, and those that start with ~, are taken")
+        if (symmetric or walks) and namespaces[0] != namespaces[1]:
+            raise StarflowError("undirected links and walks need both ends in one namespace")
+        given = {"train": train, "valid": valid, "test": test}
+        self.names, facts = encoded(
+            {split: rows for split, rows in given.items() if rows is not None}, namespaces, exact
+        )
+        self.reverse = symmetric or (reverse and "relation" in self.names)
+        self.splits = {split: self._distinct(each) for split, each in facts.items()}
+        self.repeats = sum(len(facts[split]) - len(self.splits[split]) for split in facts)
+        self.target = self._relation_codes(target) if target else None
+        self.symmetric_relations = np.union1d(
+            self._relation_codes(symmetric_relations), self._declared_symmetric()
+        )
+
+    def _declared_symmetric(self) -> Array:
+        relations, heads, tails = (
+            self.names.get(space) or as_names([]) for space in ("relation", *self.namespaces)
+        )
+        (relation,) = find(as_names([_TYPE]), relations)
+        if relation < 0 or (tail := find(as_names([_SYMMETRIC]), tails)[0]) < 0:
+            return np.empty(0, np.int32)
+        train = self.splits["train"]
+        typed = train.head[(train.relation == relation) & (train.tail == tail)]
+        codes = find(heads.take(typed), relations)
+        return codes[codes >= 0]
+
+    def _relation_codes(self, wanted: Sequence[str]) -> Array:
+        relations = self.names["relation"] if "relation" in self.names else as_names([])
+        codes = find(as_names(wanted), relations)
+        if (codes < 0).any():
+            name = wanted[int(codes.argmin())]
+            hint = did_you_mean(name, relations.to_pylist())
+            raise StarflowError(f"{name!r} is no relation of this data{hint}")
+        return codes
+
+    def _keys(self, facts: Facts, pairs: bool = False) -> Array:
+        """Equal for the same fact or, with `pairs`, for the same two ends in either order."""
+        ends = [facts.head, facts.tail]
+        if self.symmetric or (pairs and self.namespaces[0] == self.namespaces[1]):
+            ends = [np.minimum(*ends), np.maximum(*ends)]
+        return combine(*ends, *([] if pairs or facts.relation is None else [facts.relation]))
+
+    def _distinct(self, facts: Facts) -> Facts:
+        kept, weights, times = np.ones(len(facts), bool), facts.weight, facts.time
+        for rows, part in facts.bins():
+            keys = self._keys(part)
+            ordered = np.sort(keys)
+            if not len(repeated := ordered[~run_starts(ordered)]):
+                continue
+            again = np.flatnonzero(is_among(keys, repeated))
+            _, first, group = np.unique(keys[again], return_index=True, return_inverse=True)
+            kept[rows[again]], kept[rows[again[first]]] = False, True
+            if weights is not None and part.weight is not None:
+                weights = weights.copy() if weights is facts.weight else weights
+                weights[rows[again[first]]] = np.bincount(group, part.weight[again])
+            if times is not None and part.time is not None:
+                times = times.copy() if times is facts.time else times
+                np.fmin.at(times, rows[again[first]][group], part.time[again])
+        return facts if kept.all() else replace(facts, weight=weights, time=times).where(kept)
+
+    def merged(self) -> Self:
+        return self.with_splits({"train": self._distinct(Facts.stacked([*self.splits.values()]))})
+
+    def targeted(self, facts: Facts) -> Array:
+        """Which facts are to be ranked."""
+        return blockwise.joined([self._targeted(block)] for block in facts.blocks())[0]
+
+    def _targeted(self, facts: Facts) -> Array:
+        wanted = np.ones(len(facts), bool) if facts.weight is None else facts.weight > 0
+        if self.target is not None and facts.relation is not None:
+            wanted &= np.isin(facts.relation, self.target)
+        if self.anonymous:
+            blank = is_blank(self.names[self.namespaces[0]])
+            wanted &= ~blank[facts.head] & ~blank[facts.tail]
+        return wanted
+
+    def overlap(self, split: str) -> dict[str, int]:
+        """How many facts of a split repeat a training fact, or join the same two names."""
+        train, held = self.splits["train"], self.splits[split]
+        used = np.zeros(max(map(len, self.names.values())), bool)
+        used[held.head] = used[held.tail] = True
+        near = train.where(blockwise.apply(lambda h, t: used[h] & used[t], train.head, train.tail))
+        counts = {"repeats": 0, "pairs": 0}
+        for rows, part in Facts.stacked([near, held]).bins():
+            size = rows.searchsorted(len(near))
+            for kind in counts:
+                keys = self._keys(part, pairs=kind == "pairs")
+                counts[kind] += int(is_among(keys[size:], np.sort(keys[:size])).sum())
+        return counts
+
+    def table(self, split: str = "train") -> Any:
+        homes = {"head": self.namespaces[0], "relation": "relation", "tail": self.namespaces[1]}
+        columns = self.splits[split].columns()
+        named = {r: self.names[homes[r]].take(columns.pop(r)) for r in ROLES if r in columns}
+        return pa.table(named | columns)

@@ -1,0 +1,1 @@
+"""Ranking held-out answers, for a model and for the baselines."""

@@ -1,0 +1,1 @@
+"""A trained model: its names, vectors and known facts, what it predicts, and its file."""

@@ -1,0 +1,63 @@
+"""Answers by name: for one query as a list, and for many as a table."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from starflow.arrays.blockwise import Array
+from starflow.data.names import Names
+
+
+class Prediction(NamedTuple):
+    """One answer. `probability` and `label` are None unless the model has them."""
+
+    name: str
+    score: float
+    probability: float | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Answers:
+    """For each query, places in `names`, best first and padded with -1."""
+
+    names: Names
+    places: Array
+    scores: Array
+    probabilities: Array | None = None
+    labels: Names | None = None
+
+    def of(self, query: int) -> list[Prediction]:
+        found = self.places[query] >= 0
+        places, probabilities = self.places[query][found].tolist(), self.probabilities
+        columns = [[self.names[at].as_py() for at in places], self.scores[query][found].tolist()]
+        columns.append(
+            [None] * len(places) if probabilities is None else probabilities[query][found].tolist()
+        )
+        if self.labels is not None:
+            columns.append([self.labels[at].as_py() or None for at in places])
+        return [Prediction(*row) for row in zip(*columns, strict=False)]
+
+    def table(self) -> Any:
+        """Columns query, rank, name and score. A query without answers has one row of nulls."""
+        count, k = self.places.shape
+        found = np.zeros((count, max(k, 1)), bool)
+        found[:, :k] = self.places >= 0
+        listed = found.copy()
+        listed[:, 0] |= ~found.any(axis=1)
+        query, rank = np.nonzero(listed)
+        rows = pa.array(query * k + rank, mask=~found[query, rank])
+        places = pa.array(self.places.ravel()).take(rows)
+        columns = {
+            "query": query,
+            "rank": pa.array(rank + 1, mask=~found[query, rank]),
+            "name": self.names.take(places),
+        }
+        if self.labels is not None:
+            columns["label"] = self.labels.take(places)
+        columns["score"] = pa.array(self.scores.ravel()).take(rows)
+        if self.probabilities is not None:
+            columns["probability"] = pa.array(self.probabilities.ravel()).take(rows)
+        return pa.table(columns)

@@ -1,0 +1,160 @@
+"""The model as users call it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from starflow import core
+from starflow.arrays import blockwise
+from starflow.arrays.blockwise import Array
+from starflow.arrays.ragged import Ragged
+from starflow.core import Scoring
+from starflow.data.names import as_names
+from starflow.errors import StarflowError
+from starflow.model import model_file, requests
+from starflow.model.answers import Answers, Prediction
+from starflow.model.embeddings import Embeddings
+from starflow.model.model_file import model_files
+from starflow.model.new_entities import extended
+from starflow.model.tasks import Tasks
+from starflow.model.vocabulary import Vocabulary
+
+
+class Model(Embeddings):
+    """Made by `starflow.train`, `starflow.run` or `starflow.load`. Threads may share one."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Model":
+        """Opens one of starflow's own files. `starflow.load` opens any."""
+        return cls(**vars(model_file.read(path)))
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return Tasks(self)
+
+    @classmethod
+    def of_vectors(cls, names: Iterable[Any], vectors: Array) -> "Model":
+        """Bare vectors, in the namespace `name`: enough for `neighbors`, and to start from."""
+        names = as_names(names)
+        if vectors.ndim != 2 or len(vectors) != len(names) or not vectors.size:
+            raise StarflowError("each name needs one vector")
+        if len(names.unique()) < len(names) or names.null_count:
+            raise StarflowError("a name is missing, or comes twice")
+        table = core.zeros(*vectors.shape)
+        table[:, : vectors.shape[1]] = vectors
+        if not np.isfinite(table).all():
+            raise StarflowError("a vector holds a number that is not finite")
+        return cls(
+            Vocabulary({"name": names}), core.EmbeddingTable(table, vectors.shape[1], len(names))
+        )
+
+    def names(self, namespace: str | None = None) -> list[str]:
+        """The names of a namespace, in the order of `vectors`."""
+        self.vocabulary.span(namespace := namespace or self.namespace)
+        return self.vocabulary.names[namespace].to_pylist()
+
+    def vectors(self, names: Iterable[Any] | None = None, namespace: str | None = None) -> Array:
+        """One row for each name or, without names, for each name of the namespace."""
+        table = self.table.vectors[:, : self.dim]
+        if names is None:
+            span = self.vocabulary.span(namespace or self.namespace)
+            return blockwise.loaded(table[span.start : span.stop])
+        return blockwise.take(table, self.rows(requests.column(names), namespace)[1])
+
+    def embed(self, texts: Iterable[str], task: str | None = None) -> Array:
+        """One row for each text; zeros for a text without a known word."""
+        sides, scoring = requests.read(self.tasks, requests.column(texts), task)
+        plain = scoring.model_copy(update={"temperature": 1})
+        return self.table.embed(sides, plain, self.threads)[:, : self.dim].copy()
+
+    def neighbors(self, name: Any, k: int = 10, namespace: str | None = None) -> list[Prediction]:
+        """The names of its namespace that are nearest to `name`, by cosine."""
+        return self.nearest(name, k, namespace).of(0)
+
+    def nearest(self, name: Any, k: int, namespace: str | None) -> Answers:
+        namespace, row = self.rows(as_names([name]), namespace)
+        span, cosine = self.vocabulary.spans[namespace], Scoring(similarity="cosine")
+        if namespace not in self._units:
+            every = Ragged.singles(np.arange(span.start, span.stop))
+            self._units[namespace] = self.table.embed(every, cosine, self.threads)
+        units, place = self._units[namespace], row - span.start
+        found = core.rank_vectors(
+            units[place], units, self.threads, excluded=place, k=requests.top(k)
+        )
+        rows = np.where(found.top < 0, -1, found.top + span.start)
+        return self.named(namespace, rows, found.top_scores)
+
+    @cached_property
+    def _units(self) -> dict[str, Array]:
+        return {}
+
+    def predict(
+        self,
+        *,
+        head: Any = None,
+        relation: Any = None,
+        tail: Any = None,
+        text: str | None = None,
+        user: Any = None,
+        items: Iterable[Any] | None = None,
+        documents: Iterable[str] | None = None,
+        k: int = 10,
+        keep_known: bool = False,
+        threshold: float | None = None,
+        task: str | None = None,
+    ) -> list[Prediction]:
+        """The best answers to one query, best first.
+
+        Give two of `head`, `relation` and `tail` (in a network, `head` alone); or `text`, with
+        the `documents` to search if it is no classifier; or a `user`; or a new user's `items`.
+        Known answers are left out unless `keep_known`; so are those less likely than `threshold`.
+        """
+        query = {"head": head, "relation": relation, "tail": tail, "text": text, "user": user}
+        columns = {role: [value] for role, value in query.items() if value is not None}
+        if any(isinstance(value, list | np.ndarray) for value in query.values()):
+            raise StarflowError("predict answers one query; give lists to predict_many")
+        if items is not None:
+            columns["items"] = [requests.column(items).to_pylist()]
+        request = requests.Request(self.tasks, k, keep_known, threshold, task, documents)
+        return request.answer(columns)[0][1].of(0)
+
+    def predict_many(
+        self,
+        queries: Any,
+        *,
+        documents: Iterable[str] | None = None,
+        k: int = 10,
+        keep_known: bool = False,
+        threshold: float | None = None,
+        task: str | None = None,
+    ) -> Any:
+        """`predict` for a table of queries, as an Arrow table with a row for each answer.
+
+        `queries` is a data frame, an Arrow table or a mapping of columns, named as the arguments
+        of `predict` are. In a table of triples, each row leaves one of its three roles empty.
+        """
+        return requests.Request(self.tasks, k, keep_known, threshold, task, documents).table(
+            queries
+        )
+
+    def score(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
+        """For each (head, relation, tail) or (head, tail), a log-probability: the mean of those
+        of its two ends. Higher is likelier, and scores compare across facts."""
+        return requests.score(self.tasks, facts, task)
+
+    def extended(
+        self,
+        texts: Mapping[str, str] = {},
+        facts: Iterable[Sequence[str]] = (),
+        task: str | None = None,
+    ) -> "Model":
+        """A copy that also has entities which training never saw, each placed by its text or by
+        facts that link it to known ones. Nothing is trained."""
+        return extended(self, self.tasks.links(task), texts, facts)
+
+    def save(self, path: str | Path, known: bool = True) -> None:
+        """Writes the model file and, with `known`, the known facts in a file beside it."""
+        model_file.save(self, model_files(Path(path).expanduser())[0], known)

@@ -1,0 +1,71 @@
+"""One trained task, and the one function that ranks its answers."""
+
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from starflow import core
+from starflow.arrays.blockwise import Array
+from starflow.arrays.ragged import Ragged
+from starflow.model.candidates import Candidates
+from starflow.model.embeddings import Embeddings
+from starflow.model.queries import Queries
+from starflow.model.rescoring import Rescorer, merged
+from starflow.model.specs import LinkSpec, RecordSpec
+
+TaskSpec = TypeVar("TaskSpec", LinkSpec, RecordSpec)
+
+
+class Predictor(Generic[TaskSpec]):
+    """A task of a model. It works on rows of the table, not on names."""
+
+    def __init__(self, model: Embeddings, name: str, spec: TaskSpec) -> None:
+        self.model, self.name = model, name
+        self.spec: TaskSpec = spec
+        self._candidates: dict[str, Candidates] = {}
+        self._vectors: dict[str, Array] = {}
+
+    @cached_property
+    def rescorer(self) -> Rescorer | None:
+        return next(filter(None, (make(self) for make in self.model.rescorers)), None)
+
+    def candidates_in(self, namespace: str) -> Candidates:
+        if namespace not in self._candidates:
+            span = self.model.vocabulary.span(namespace)
+            rows = self.model.answers.get(self.name, np.arange(span.start, span.stop, dtype="i4"))
+            self._candidates[namespace] = Candidates(namespace, rows)
+        return self._candidates[namespace]
+
+    def vectors(self, among: Candidates | Ragged) -> Array:
+        """What candidates compete with: names, or bags such as documents."""
+        table, scoring, threads = self.model.table, self.spec.scoring, self.model.threads
+        if isinstance(among, Ragged):
+            return table.embed(among, scoring, threads, right=True)
+        if among is not self._candidates.get(among.namespace):
+            return among.vectors(table, scoring, threads)
+        if among.namespace not in self._vectors:
+            self._vectors[among.namespace] = among.vectors(table, scoring, threads)
+        return self._vectors[among.namespace]
+
+    def rank(
+        self,
+        queries: Queries,
+        among: Candidates | Ragged,
+        answers: Ragged | None = None,
+        k: int = 0,
+        *,
+        rescore: bool = True,
+        **options: Any,
+    ) -> core.Ranking:
+        """Each query's best `k`, and how its `answers` stand. Every prediction and every metric
+        comes from here. A plugin's rescorer may reorder the best names."""
+        model, vectors = self.model, self.vectors(among)
+
+        def search(asked: Queries, right: Ragged | None, top: int) -> core.Ranking:
+            table, scoring = model.table, self.spec.scoring
+            return asked.search(table, scoring, vectors, model.threads, right, k=top, **options)
+
+        if not rescore or isinstance(among, Ragged) or self.rescorer is None:
+            return search(queries, answers, k)
+        return merged(self.rescorer.shortlists(queries), queries, among, answers, k, search)

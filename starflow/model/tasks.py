@@ -1,0 +1,38 @@
+"""A model's tasks by name, and which of them a question goes to."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starflow.errors import StarflowError, unknown
+from starflow.model.embeddings import Embeddings
+from starflow.model.link_predictor import LinkPredictor
+from starflow.model.record_predictor import RecordPredictor
+
+Test = Callable[[Any], object]
+
+
+class Tasks(dict[str, LinkPredictor | RecordPredictor]):
+    def __init__(self, model: Embeddings) -> None:
+        self.model = model
+        kinds: dict[str, Any] = {"links": LinkPredictor, "records": RecordPredictor}
+        super().__init__({n: kinds[spec.kind](model, n, spec) for n, spec in model.specs.items()})
+
+    def first(self, name: str | None, need: str, *tests: Test, kind: str | None = None) -> Any:
+        """The task so named or, without a name, the first whose spec passes the earliest test.
+        `need` ends the message "this model cannot ..."."""
+        if name is not None and name not in self:
+            raise unknown("task", name, self)
+        tasks = [t for t in self.values() if name in (None, t.name) and kind in (None, t.spec.kind)]
+        for task in (task for test in tests or [bool] for task in tasks if test(task.spec)):
+            return task
+        raise StarflowError(f"{f'the task {name}' if name else 'this model'} cannot {need}")
+
+    def links(self, name: str | None, need: str = "predict links", *tests: Test) -> LinkPredictor:
+        return self.first(name, need, *tests, kind="links")
+
+    def records(self, name: str | None, need: str = "read text", *tests: Test) -> RecordPredictor:
+        return self.first(name, need, *tests, kind="records")
+
+    @property
+    def read_text(self) -> bool:
+        return any(task.spec.kind == "records" for task in self.values())

@@ -1,0 +1,140 @@
+"""Which row each name has. A namespace is one run of rows; those that start with ~ are hidden."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from starflow import core
+from starflow.arrays.blockwise import Array
+from starflow.arrays.ragged import Ragged
+from starflow.core import NameIndex
+from starflow.data.bags import Bags
+from starflow.data.names import Names, as_names, as_text, composed, find, indexed, rewrite, to_numpy
+from starflow.data.tokenizer import Tokenizer
+from starflow.display import shortened
+from starflow.errors import StarflowError, UnknownNameError, did_you_mean, unknown
+
+REVERSE = "~reverse"  # each relation's twin, in the relations' order
+
+
+def ngram_namespace(namespace: str, tokenizer: Tokenizer) -> str:
+    """Its names are the numbers of the filled buckets, in rising order."""
+    return f"~{namespace}/{tokenizer.buckets}"
+
+
+class Vocabulary:
+    def __init__(self, names: Mapping[str, Names], prefixes: Mapping[str, str] = {}) -> None:
+        self.names, self.prefixes = dict(names), dict(prefixes)
+        self.spans: dict[str, range] = {}
+        self.rows = 0
+        for namespace, column in self.names.items():
+            self.spans[namespace] = range(self.rows, self.rows + len(column))
+            self.rows += len(column)
+        if 2 * self.rows > core.MOST_ROWS:
+            raise StarflowError(f"{self.rows:,} names are past the limit of 2^30")
+        self._indexes: dict[str, NameIndex] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.names, self.prefixes)
+
+    @property
+    def namespaces(self) -> list[str]:
+        return [namespace for namespace in self.names if not namespace.startswith("~")]
+
+    def span(self, namespace: str) -> range:
+        if namespace not in self.spans:
+            raise unknown("namespace", namespace, self.namespaces)
+        return self.spans[namespace]
+
+    def find(self, namespace: str, names: Names) -> Array:
+        """The row of each name, spelt exactly so, or -1."""
+        if namespace not in self.names:
+            return np.full(len(names), -1, np.int32)
+        places = find(names, self.names[namespace])
+        return np.where(places < 0, places, places + self.spans[namespace].start)
+
+    def spelling(self, name: str) -> str:
+        """A name as a user typed it, with any prefix written out and its accents composed."""
+        prefix, colon, rest = name.partition(":")
+        return self.prefixes[prefix] + rest if colon and prefix in self.prefixes else composed(name)
+
+    def lookup(self, namespace: str, names: Names) -> Array:
+        """As `find`, for names that a user typed: prefixes and loose accents are understood."""
+        rows = self.find(namespace, names)
+        missing = (rows < 0) & to_numpy(names.is_valid())
+        if missing.any():
+            again = rewrite(names.filter(missing), missing[missing], self.spelling)
+            rows[missing] = self.find(namespace, again)
+        return rows
+
+    def row(self, namespace: str, name: object) -> int:
+        """One name's row. An unknown name is an error that offers the nearest ones."""
+        start, name = self.span(namespace).start, as_text(name)
+        if (index := self._indexes.get(namespace)) is None:
+            index = self._indexes[namespace] = indexed(self.names[namespace])
+        if (place := index.code(name)) < 0 and (place := index.code(self.spelling(name))) < 0:
+            raise self.unknown(namespace, name)
+        return start + place
+
+    def require(self, namespace: str, names: Names) -> Array:
+        rows = self.lookup(namespace, names)
+        if (rows < 0).any():
+            raise self.unknown(namespace, names[int(rows.argmin())].as_py() or "")
+        return rows
+
+    def unknown(self, namespace: str, name: str) -> StarflowError:
+        names = self.names[namespace] if namespace in self.names else as_names([])
+        typed, name = name, self.spelling(name)
+        ends = [pc.ends_with(names, mark + name) for mark in "/#:"]
+        if len(whole := names.filter(np.any([to_numpy(end) for end in ends], axis=0))):
+            iris = [shortened(iri, self.prefixes) for iri in whole[:3].to_pylist()]
+            hint = f"; did you mean {' or '.join(iris)}?"
+        else:
+            hint = did_you_mean(name, _nearest(name, names))
+        error = UnknownNameError(f"unknown {namespace} {name!r}{hint}")
+        error.name = typed
+        return error
+
+    def name_column(self, namespace: str, rows: Array) -> Names:
+        return self.names[namespace].take(rows - self.spans[namespace].start)
+
+    def bags(self, namespace: str, bags: Bags, grams: tuple[str, Ragged] | None = None) -> Ragged:
+        """Bags as lists of rows, with their n-grams' buckets if given. Unknown ones drop out."""
+        lists = bags.lists.relabel(self.find(namespace, bags.names))
+        if grams is None or not len(self.names.get(grams[0], ())):
+            return lists
+        filled, buckets = to_numpy(self.names[grams[0]]), grams[1]
+        start = self.spans[grams[0]].start
+        if len(buckets.items) * 64 > filled[-1]:  # then a table of all buckets beats searching
+            rows = np.full(max(filled[-1], buckets.items.max(initial=0)) + 1, -1, np.int32)
+            rows[filled] = np.arange(start, start + len(filled))
+            return lists.join(buckets.relabel(rows))
+        places = filled.searchsorted(buckets.items).clip(max=len(filled) - 1)
+        found = Ragged(buckets.offsets, (places + start).astype(np.int32))
+        return lists.join(found.keep(filled[places] == buckets.items))
+
+    def text(self, namespace: str, bags: Bags, tokenizer: Tokenizer) -> Ragged:
+        """Tokenised text as lists of rows, n-grams included."""
+        return self.bags(namespace, bags, ngrams_of(namespace, bags, tokenizer))
+
+    def map_to(self, other: "Vocabulary") -> Array:
+        """For each row here, the row that the same name has in `other`, or -1."""
+        return np.concatenate([other.find(space, names) for space, names in self.names.items()])
+
+
+def ngrams_of(namespace: str, bags: Bags, tokenizer: Tokenizer) -> tuple[str, Ragged] | None:
+    if tokenizer.ngrams == 1:
+        return None
+    return ngram_namespace(namespace, tokenizer), tokenizer.ngram_buckets(bags)
+
+
+def _nearest(name: str, names: Names) -> list[str]:
+    if len(names) > 2000:  # difflib is slow: give it those that share most pieces of the name
+        lowered, tail = pc.utf8_lower(names), name.lower()[-24:]
+        pieces = {tail[i : i + 3] for i in range(0, max(len(tail) - 2, 1), 1 + len(tail) // 12)}
+        shared = np.sum([to_numpy(pc.match_substring(lowered, p)) for p in pieces], axis=0)
+        distance = np.abs(to_numpy(pc.utf8_length(names)) - len(name)) - 4 * shared
+        names = names.take(np.argpartition(distance, 500)[:500])
+    return names.to_pylist()

@@ -1,0 +1,1 @@
+"""Steps, the plugins that add them, and running a list of them."""

@@ -1,0 +1,53 @@
+"""The `evaluate` step."""
+
+from collections.abc import Sequence
+
+from starflow.data.dataset import datasets
+from starflow.errors import StarflowError
+from starflow.evaluation.evaluate import RankingProtocol, UntraceableError, evaluate
+from starflow.options import Words
+from starflow.workflow.registry import Registry
+from starflow.workflow.run import Run
+from starflow.workflow.step import Step, require_held_out
+
+
+class Evaluate(RankingProtocol, Step):
+    """Ranks each held-out answer among all candidates, and reports metrics for each task."""
+
+    name = "evaluate"
+    needs = ("data", "model")
+
+    metrics: Words = ["hits@1", "hits@3", "hits@10", "mean_rank", "mrr"]
+    """The metrics to report; `starflow plugins` lists them all."""
+    optional: bool = False
+    """Whether the run goes on when nothing can be measured. Otherwise that is an error."""
+
+    def check(self, before: Sequence[Step], registry: Registry) -> None:
+        for metric in self.metrics:
+            registry.evaluator(metric)
+        if self.split != "train":
+            require_held_out(before, "evaluate")
+
+    def run(self, run: Run) -> None:
+        evaluators = {metric: run.registry.evaluator(metric) for metric in self.metrics}
+        held = {name: data for name, data in datasets(run.data).items() if self.split_of(data)}
+        if not held and not self.optional:
+            raise StarflowError(
+                f"{self.key}: there is no {self.split or 'test or valid'} split; "
+                "give the adapter one, or add a `split` step before `train`"
+            )
+        for name, data in held.items():
+            task = name if name in run.model.tasks else None
+            try:
+                done = evaluate(run.model, data, self, task, trained_with=run.fit is not None)
+            except UntraceableError as error:
+                why = f"{name}: {error}. If it never saw this data, set `{self.key}.trust=true`"
+                if not self.optional:
+                    raise StarflowError(why) from None
+                run.note(why, warn=True)
+                continue
+            for warning in done.warnings:
+                run.note(f"{name}: {warning}", warn=True)
+            run.evaluations[name] = done
+            results = run.metrics["tasks"].setdefault(name, {})
+            results[self.id or self.split_of(data)] = done.metrics(evaluators)
