@@ -63,34 +63,6 @@ def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **option
 
 @click.command()
 @model_argument
-@click.option("--relation", "relations", multiple=True, help="Only facts of this relation.")
-@click.option("--entity", "entities", multiple=True, help="Only facts about this entity.")
-@click.option("--heads", "heads_file", type=PATH, help="A file of the heads allowed.")
-@click.option("--tails", "tails_file", type=PATH, help="A file of the tails allowed.")
-@click.option("-k", default=20, help="How many facts.")
-@click.option("--threshold", type=float, help="The least probability of a fact.")
-@click.option("--doubtful", is_flag=True, help="List the known facts that are believed least.")
-@click.option("--evidence/--no-evidence", default=True, help="Paths and similar facts.")
-@click.option("--task", help="The task to ask, where several could answer.")
-@prints_table
-def discover(loaded: "starflow.Model", **options: Any) -> Any:
-    """Find the likeliest new facts of the whole graph.
-
-    \b
-      starflow discover runs/drugs --relation treats -k 100 --format tsv
-    """
-    from starflow.api import typed
-    from starflow_plugins.links.discover import Discover
-
-    table, measures = typed(Discover, given(options)).find(loaded)
-    if measures:
-        found, count = measures["found_at_cut_off"], measures["held_out"]
-        click.echo(f"{found:,} of {count:,} held-out facts score as well as these", err=True)
-    return table
-
-
-@click.command()
-@model_argument
 @click.argument("values", nargs=-1, metavar="[TEXT]...")
 @click.option("--text", "texts", multiple=True, help="Text, even where the model has no text task.")
 @click.option("--file", type=click.Path(exists=True, path_type=Path), help="Texts, one a line.")

@@ -176,9 +176,10 @@ def run(workflow: str, **options: Any) -> None:
 @commands.command()
 @click.argument("adapter")
 @click.argument("file", type=PATH)
+@click.option("--rerank/--no-rerank", default=True, help="Rank links by paths too.")
 @_running
-def train(adapter: str, file: str, **options: Any) -> None:
-    """Read, split, train, evaluate and refit one file.
+def train(adapter: str, file: str, rerank: bool, **options: Any) -> None:
+    """Read, split, train, rerank, evaluate and refit one file.
 
     ADAPTER is triples, text, ratings, graph or a plugin's. The run folder's workflow.yaml is a
     workflow to edit.

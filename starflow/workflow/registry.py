@@ -32,6 +32,10 @@ class Registry:
             raise unknown("step", name, self.steps)
         return self.steps[name]
 
+    def second_stage(self, adapter: str) -> list[str]:
+        """The steps that follow `train` in the one-step commands."""
+        return [name for name, kind in self.steps.items() if adapter in kind.reranks]
+
     def evaluator(self, metric: str) -> Evaluator:
         """`name`, or `name@k` for an evaluator that has a field `k`."""
         name, at, k = metric.partition("@")

@@ -28,6 +28,7 @@ class Step(Options):
     needs: ClassVar[tuple[Product, ...]] = ()
     gives: ClassVar[Product | None] = None
     learns: ClassVar[Literal["train", "all"] | None] = None  # the splits that its model learns
+    reranks: ClassVar[tuple[str, ...]] = ()  # adapters whose one-step training it is part of
     closes: ClassVar[bool] = False  # whether it ends, unasked, every run that has a folder
 
     id: Annotated[str, Field(pattern=r"^\w[\w-]*$")] | None = None

@@ -192,19 +192,15 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         parts = []
         for i, path in enumerate(paths):
             if path is None:
-                assert self.endpoint
-                chosen = (
-                    None
-                    if self.relations is None
-                    else self._full([*self.relations, *self.features])
+                chosen = None if self.relations is None else [*self.relations, *self.features]
+                scope = paging.Scope(
+                    self.query,
+                    self.graphs and self._full(self.graphs),
+                    chosen and self._full(chosen),
+                    self.literals,
+                    self._prefixes | self.prefixes,
                 )
-                query = self.query or paging.default_query(
-                    self.graphs and self._full(self.graphs), chosen
-                )
-                endpoint, prefixes = self.connect(self.endpoint), self._prefixes | self.prefixes
-                parts.append(
-                    paging.read_endpoint(endpoint, query, prefixes, self.page, self.reading)
-                )
+                parts.append(paging.read_endpoint(self, scope, self.page, self.reading))
                 continue
             statements, declared = (
                 (files.read_store(path), {})

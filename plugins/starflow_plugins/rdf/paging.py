@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
 from starflow.api import Reading, as_names, concatenated, find, to_numpy
-from starflow_plugins.rdf.options import IRI
+from starflow_plugins.rdf.options import IRI, EndpointOptions
 from starflow_plugins.rdf.terms import COLUMNS, MARKER, scoped
 
 if TYPE_CHECKING:
@@ -103,9 +103,20 @@ def _guesses(endpoint: "Endpoint", page: int) -> Any:
     return _select_all(endpoint, query, page, Reading())
 
 
-def read_endpoint(
-    endpoint: "Endpoint", query: str, prefixes: Mapping[str, str], page: int, reading: Reading
-) -> Any:
+class Scope(NamedTuple):
+    """What to read from an endpoint. Graphs and relations are whole IRIs."""
+
+    query: str | None
+    graphs: Sequence[str] | None
+    relations: Sequence[str] | None
+    literals: bool
+    prefixes: Mapping[str, str]
+
+
+def read_endpoint(options: EndpointOptions, scope: Scope, page: int, reading: Reading) -> Any:
+    assert options.endpoint
+    endpoint, prefixes = options.connect(options.endpoint), scope.prefixes
+    query = scope.query or default_query(scope.graphs, scope.relations)
     declared = "".join(f"PREFIX {name}: {spelt(iri)}\n" for name, iri in prefixes.items())
     table = _select_all(endpoint, declared + query, page, reading)
     unbound = to_numpy(pc.match_substring_regex(_keys(table), r"^\t|\t\t|\t$"))
