@@ -190,8 +190,11 @@ def train(adapter: str, file: str, rerank: bool, **options: Any) -> None:
     """
     from pathlib import Path
 
+    from starflow.workflow.plugins import find_plugins
+
     name = Path(file).absolute().name.partition(".")[0].strip("*?[]~") or "run"
     steps = [{adapter: {"path": file}}, {"split": {"optional": True}}, "train"]
+    steps += find_plugins(options["plugins"]).second_stage(adapter) if rerank else []
     _run({"name": name, "steps": [*steps, {"evaluate": {"optional": True}}, "refit"]}, **options)
 
 
