@@ -14,6 +14,7 @@ def escaped(text: str) -> str:
 
 
 def cell(value: Any) -> str:
+    """A value formatted for a printed table."""
     if isinstance(value, float):
         return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4f}"
     if isinstance(value, list):

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+"""Any numpy array."""
 Columns = Sequence[Array]
 
 BLOCK = 2**22  # rows of a column at a time

@@ -12,6 +12,7 @@ from starflow.arrays.keys import mixed
 
 
 def offsets_of(sizes: Array) -> Array:
+    """Where each list starts, given the lists' sizes, followed by the total."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets

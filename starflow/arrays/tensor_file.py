@@ -46,7 +46,7 @@ def is_stored(path: Path) -> bool:
 
 
 def require_replaceable(path: Path) -> None:
-    """An empty file holds nothing to lose: temporary files are made so."""
+    """Fails unless `path` is absent, empty, or a tensor file that starflow wrote."""
     if os.path.lexists(path) and not (
         path.is_file() and (not path.stat().st_size or is_stored(path))
     ):

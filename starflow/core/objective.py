@@ -9,6 +9,7 @@ from starflow.errors import unknown
 from starflow.options import Count, NonNegative, Options, Positive, Share
 
 Pairing = Literal["input-label", "rest-one", "one-rest", "one-one", "first-second", "window"]
+"""The ways to turn a record into a training example: a query and its answer."""
 Method = Literal["adagrad", "adagrad-row", "sgd"]
 
 
@@ -19,56 +20,57 @@ def _operator(name: str) -> str:
 
 
 class Scoring(Options):
-    """How two sides make a score."""
+    """How a query (the left side) and a candidate answer (the right side) are scored."""
 
     operator: Annotated[str, AfterValidator(_operator), WithJsonSchema({"enum": [*OPERATORS]})] = (
         "complex"
     )
-    """How a relation acts on the left side. `conjugate` is `complex` turning the other way."""
+    """How a relation transforms the head: `add` is as in TransE, `diagonal` as in DistMult, and
+    `complex` as in ComplEx. `conjugate` is `complex` with the relation's conjugate."""
     similarity: Literal["dot", "cosine"] = "dot"
-    """How the two sides are compared."""
+    """How the query's vector is compared with a candidate's."""
     power: NonNegative = 0.0
-    """Under `dot`, a side's sum is divided by its size to this power."""
+    """With `dot`, a bag's summed vector is divided by its size to this power; 1 gives the mean."""
     temperature: Positive = 1.0
-    """Scores are divided by this."""
+    """Scores are divided by this, so a lower value sharpens the softmax."""
 
 
 class Objective(Scoring):
-    """What one task trains for, and how."""
+    """The loss, negative sampling and learning rate of one task."""
 
     weight: NonNegative = 1.0
-    """The task's share of the loss. 0 leaves the task out of training."""
+    """Multiplies the task's loss. 0 leaves the task out of training."""
     loss: Literal["softmax", "hinge"] = "softmax"
-    """The loss over the true answer and the negatives."""
+    """`softmax` is cross-entropy over the answer and its negatives; `hinge` is a margin loss."""
     margin: NonNegative = 0.05
-    """The lead that `hinge` asks of the true answer."""
+    """With `hinge`, how much higher than each negative the true answer should score."""
     max_violations: Count = 10
-    """`hinge` averages over the first so many negatives that break the margin."""
+    """With `hinge`, the most negatives inside the margin that one example learns from."""
     negatives: Count = 256
-    """Negatives drawn for each chunk. `softmax` takes all candidates when they are no more."""
+    """Negatives for each example. If there are no more candidates than this, `softmax` uses all."""
     frequency_power: NonNegative = 0.5
-    """Negatives are drawn by their frequency to this power."""
+    """Negatives are sampled in proportion to their frequency to this power; 0 is uniform."""
     correct_sampling: bool = True
-    """Whether `softmax` takes the log of a negative's expected draws off its score."""
+    """Whether `softmax` corrects for how often each negative is sampled (the log-Q correction)."""
     gradient: Literal["exact", "original"] = "exact"
-    """`original` ignores the division of a side's sum, as the original StarSpace does."""
+    """With `original`, the gradient ignores that bags are normalised, as in StarSpace's code."""
     regularizer: Literal["n3", "l2"] = "n3"
-    """The penalty on the vectors of each example: cubes or squares."""
+    """The penalty on each example's vectors: `n3` sums cubed magnitudes, and `l2` squared ones."""
     regularization: NonNegative = 0.0
-    """The penalty's weight. Presets find it by short probes on validation data."""
+    """The weight of `regularizer`. Some presets tune it in short runs on validation data."""
     dropout: Share = 0.0
-    """The chance that a feature of the left side is left out of an example."""
+    """The probability of dropping each feature of the query from a training example."""
     right_dropout: Share = 0.0
-    """The same for the right side."""
+    """The probability of dropping each feature of the answer from a training example."""
     sample: Count = 32
-    """The most members that a side takes from one record."""
+    """The most members of a record (items of a basket, say) sampled for one side of an example."""
     pairs: Literal["member", "record"] = "member"
-    """An epoch draws one pair for each member, or one for each record."""
+    """Whether an epoch makes an example for each member of a record, or just one for the record."""
     batch: Annotated[int, Field(ge=1, le=2**20)] = 1024
-    """Examples in a step."""
+    """The number of examples in each gradient step."""
     chunk: Count = 2**20
-    """Examples of a step that share their negatives."""
+    """How many examples of a batch share one sample of negatives."""
     learning_rate: Positive = 0.3
-    """The rate at the start. It falls evenly to `final_rate`."""
+    """The learning rate at the start. It falls linearly to `final_rate`."""
     final_rate: NonNegative = 0.0
-    """The rate at the end."""
+    """The learning rate at the end of training."""

@@ -9,6 +9,7 @@ from starflow.arrays.blockwise import Array
 from starflow.data.features import Features, Labels
 
 SPLITS = ("train", "valid", "test")
+"""The names of the splits."""
 DataKind = Literal["links", "records"]
 
 
@@ -53,6 +54,7 @@ class Dataset(ABC, Generic[SplitRows]):
 
 
 Data = Dataset[Any] | Features | Labels
+"""What an adapter may return."""
 
 
 def only(kind: type[DataType], data: Mapping[str, object]) -> dict[str, DataType]:

@@ -27,8 +27,8 @@ class Holdout(Options):
     """How much to hold out, and how to choose it."""
 
     valid: NonNegative | None = None
-    """The size of the validation split: a share below 1, or a number of facts or records. By
-    default 5%, and at most 20,000."""
+    """The size of the validation split: a fraction if below 1, else a number of facts or records.
+    By default 5% of the data, up to 20,000."""
     test: NonNegative | None = None
     """The size of the test split, given in the same way."""
     by: By = "random"
@@ -36,7 +36,7 @@ class Holdout(Options):
     entities together, and `entity` most of the facts of some entities. `latest` holds out the
     newest rows; in ratings, each user's newest."""
     optional: bool = False
-    """Whether data that is too small to split goes on whole. Otherwise that is an error."""
+    """Whether to go on without a split when the data is too small for one, rather than fail."""
 
     def count(self, split: str, total: int) -> int:
         size = getattr(self, split)

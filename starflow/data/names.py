@@ -14,8 +14,10 @@ from starflow.arrays.blockwise import Array
 from starflow.core import NameIndex
 from starflow.errors import StarflowError
 
-Names = Any  # an Arrow array of large strings; pyarrow has no type stubs
+Names = Any
+"""An Arrow array of large strings. pyarrow has no type stubs."""
 TEXT = pa.large_string()
+"""The Arrow type of `Names`."""
 MISSING = "a name is missing (None or NaN)"
 _IRI = re.compile(r"<?([a-z][a-z0-9+.-]*://|urn:)\S*$", re.IGNORECASE)
 
@@ -58,6 +60,7 @@ def as_text(value: object) -> str:
 
 
 def whole(column: Names) -> Names:
+    """An Arrow column as one array, with its chunks joined."""
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -83,6 +86,7 @@ def buffers(names: Names) -> tuple[Array, Array]:
 
 
 def hashes(names: Names) -> Array:
+    """Each name's hash, as the original StarSpace computes it for n-grams."""
     return core.hash_strings(*buffers(names))
 
 

@@ -22,6 +22,7 @@ class Overlap(NamedTuple):
 
 
 def relation_overlap(facts: Facts, relations: int) -> Overlap:
+    """Counts the entity pairs that each two relations share, in the same or opposite direction."""
     sizes, found, counts = np.zeros(relations), [], []
     for _, part in facts.bins():
         part = part.take(part.head != part.tail)  # a self-loop would be its own inverse

@@ -17,6 +17,7 @@ from starflow.data.names import Names, as_names, composed, hashes, rewrite, to_n
 from starflow.options import Options
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+"""A regular expression that matches a decimal number."""
 # Scripts that are written without spaces go by the character, as do punctuation and symbols.
 _STANDS_ALONE = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]|[^\pL\pM\pN_])"
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
@@ -28,26 +29,27 @@ def _folded(text: str) -> str:
 
 
 def split_at_spaces(texts: Names) -> Bags:
+    """Each text as a bag of the tokens between its spaces, unchanged."""
     return Bags.of_arrow(pc.ascii_split_whitespace(texts), exact=True)
 
 
 class Tokenizer(Options):
-    """How text becomes a bag."""
+    """Turns text into bags of tokens. Call it on an Arrow array, or `bags` on plain values."""
 
     tokens: Literal["unicode", "space", "whole"] = "unicode"
-    """`space` splits at spaces. `unicode` also parts punctuation from words, and Chinese or
-    Japanese into characters. `whole` takes each text as one name."""
+    """`space` splits text at spaces. `unicode` also splits off punctuation, and splits scripts
+    without spaces, such as Chinese, into characters. `whole` keeps each text as one token."""
     normalize: Literal["casefold", "compose", "starspace", "none"] = "casefold"
-    """`casefold` ignores case and Unicode variants; `compose` only how accents are stored.
-    `starspace` is the original's `-normalizeText`."""
+    """`casefold` ignores case and Unicode variants. `compose` only unifies how accents are encoded.
+    `starspace` is the original StarSpace's `-normalizeText`."""
     ngrams: Annotated[int, Field(ge=1, le=8)] = 1
-    """The longest run of neighbouring words that is a feature too."""
+    """Adds word n-grams up to this length as features; 1 uses single words only."""
     buckets: Annotated[int, Field(ge=1, le=2**28)] = 2**22
-    """N-grams are hashed to this many buckets. Only those that training fills get a vector."""
+    """N-grams are hashed into this many buckets. Only buckets seen in training get a vector."""
     weights: bool = False
-    """Whether `token:0.5` is a token with a weight. Such a token is never split."""
+    """Whether to read `token:0.5` as a token with a weight. Such a token is not split further."""
     weight_separator: Annotated[str, Field(min_length=1, max_length=1)] = ":"
-    """What stands before a weight."""
+    """The character between a token and its weight."""
 
     def __call__(self, texts: Names) -> Bags:
         return self.refine(self.split(texts))

@@ -15,6 +15,7 @@ from starflow.display import CONTROL, escaped
 from starflow.errors import unknown
 
 FORMATS = ("tsv", "csv", "jsonl", "parquet")
+"""The file endings that `write_table` can write."""
 _BATCH = 2**16
 
 
@@ -23,6 +24,7 @@ def _where(texts: Names, pattern: str) -> Any:
 
 
 def printable(texts: Names) -> Names:
+    """The texts with their control characters escaped."""
     return rewrite(texts, to_numpy(_where(texts, CONTROL)), escaped)
 
 
@@ -93,6 +95,7 @@ def write_text(table: Any, file: BinaryIO, form: str) -> None:
 
 
 def format_of(name: str, known: tuple[str, ...] = FORMATS) -> str:
+    """The format that a file name's ending stands for. Fails unless it is among `known`."""
     form = Path(name).suffix.lower().lstrip(".")
     if form not in known:
         raise unknown("file ending", f".{form}", [f".{each}" for each in known])
@@ -100,7 +103,7 @@ def format_of(name: str, known: tuple[str, ...] = FORMATS) -> str:
 
 
 def write_table(table: Any, path: Path) -> None:
-    """In the format that the path's ending names."""
+    """Writes an Arrow table in the format that the path's ending names."""
     form = format_of(path.name)
     if form == "parquet":
         import pyarrow.parquet

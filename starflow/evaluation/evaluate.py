@@ -28,18 +28,18 @@ class RankingProtocol(Options):
     split: Literal["test", "valid", "train"] | None = None
     """The split to measure. By default `test` or, where there is none, `valid`."""
     protocol: Literal["filtered", "raw"] = "filtered"
-    """Under `filtered`, a query's other right answers do not compete with the one being ranked."""
+    """`filtered` removes a query's other true answers from the candidates; `raw` leaves them in."""
     side: Literal["both", "tail", "head"] = "both"
     """Which end of each triple is hidden and predicted."""
     unseen: Literal["skip", "miss"] = "skip"
-    """Whether a query about a name that the model has no vector for is skipped, or is a miss."""
+    """Whether a query with a name that training never saw is skipped, or counts as a miss."""
     by: Annotated[list[Literal["side", "relation"]], Listed] = []
-    """Also gives the metrics for each side, or for each relation."""
+    """Also reports the metrics separately for each side, or for each relation."""
     sample: Count | None = None
-    """Ranks by the vectors against only so many random candidates. That is quicker, but gives far
-    higher figures, so they are labelled `sampled`."""
+    """Ranks each answer among only this many random candidates, without rescoring. That is faster,
+    but inflates the figures, so they are labelled `sampled`."""
     trust: bool = False
-    """For a model with no record of what it learned: take your word that it never saw this data."""
+    """Takes your word that a model with no record of its training data never saw this data."""
 
     def split_of(self, data: Dataset[Any]) -> str | None:
         wanted = [self.split] if self.split else ["test", "valid"]
@@ -89,8 +89,8 @@ def evaluate(
     *,
     trained_with: bool = False,
 ) -> Evaluation:
-    """Ranks each answer of a split that the model has not learned. `trained_with` says that this
-    very data made the model, which then already knows all its facts."""
+    """Ranks the held-out answers of `data`, leaving out any that the model has learned. Set
+    `trained_with` if the model was trained from this `data`, and so already lists its facts."""
     predictor, split = (
         model.tasks.first(task, "rank this data", kind=data.kind),
         protocol.split_of(data),

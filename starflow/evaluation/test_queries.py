@@ -105,7 +105,7 @@ class Selection(NamedTuple):
 def test_queries(
     data: Dataset[Any], predictor: Any, selection: Selection
 ) -> tuple[list[TestQueries], int]:
-    """A split as queries, one set for each kind of candidate; and how many rows were learned."""
+    """A split's queries, grouped by kind of candidate, and the count of rows skipped as learned."""
     raise NotImplementedError
 
 

@@ -125,3 +125,4 @@ UNTRACEABLE = (
     "its .known.safetensors file, or started from vectors without one, or was not trained by this "
     "version of starflow"
 )
+"""The message that says why a model without a record of its training data is not evaluated."""

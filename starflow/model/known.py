@@ -14,10 +14,11 @@ from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import run_starts
 
 NO_RELATION = -1
+"""Stands in `Links` for the relation of a fact that has none, such as a network's edge."""
 
 
 class Links(NamedTuple):
-    """Directed facts, as rows: a head-side fact is its reverse twin's tail-side one."""
+    """Facts as (query, answer) rows of the table. A query for a head uses the reverse relation."""
 
     left: Array
     relation: Array

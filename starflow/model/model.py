@@ -24,7 +24,7 @@ from starflow.model.vocabulary import Vocabulary
 
 
 class Model(Embeddings):
-    """Made by `starflow.train`, `starflow.run` or `starflow.load`. Threads may share one."""
+    """A trained model, from `starflow.train`, `run` or `load`. Threads may share one."""
 
     @classmethod
     def read(cls, path: Path) -> "Model":

@@ -38,7 +38,7 @@ def beside(path: Path, kind: str) -> Path:
 
 
 def model_files(path: Path) -> list[Path]:
-    """Those that a model at this path, or in this run folder, may consist of."""
+    """The files that a model at this path, or in this run folder, may consist of."""
     path = path / MODEL_FILE if path.is_dir() else path
     return [path, beside(path, "known"), beside(path, "optimizer")]
 

@@ -16,7 +16,7 @@ _QUERY_FLOATS = 2**23  # queries are embedded so many numbers at a time
 
 @dataclass(frozen=True)
 class Queries:
-    """Left sides in arrays, ready to meet some candidates."""
+    """A batch of queries, encoded for ranking."""
 
     sides: Ragged
     relations: Array | None = None

@@ -28,6 +28,7 @@ from starflow.model.specs import Side
 from starflow.model.tasks import Tasks
 
 QUERY_COLUMNS = (*ROLES, "text", "user", "items")
+"""The columns that a table of queries may have."""
 Columns = Mapping[str, Any]
 _BEFORE_THRESHOLD = 100  # more links are looked at, as a probability need not fall with the score
 

@@ -22,7 +22,7 @@ class Shortlists(NamedTuple):
 
 
 class Rescorer(Protocol):
-    """Its shortlists rank above all other candidates, which keep the order of the vectors."""
+    """Reorders each query's best candidates. All others rank below them, in the vectors' order."""
 
     def shortlists(self, queries: Queries) -> Shortlists:
         """They must not depend on `queries.known`, which is applied afterwards."""

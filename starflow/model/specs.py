@@ -16,6 +16,7 @@ from starflow.model.vocabulary import REVERSE, Vocabulary
 from starflow.options import Options
 
 Side = Literal["tail", "head"]
+"""The end of a fact that is predicted."""
 
 
 class Calibration(Options):

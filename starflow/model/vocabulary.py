@@ -16,15 +16,18 @@ from starflow.data.tokenizer import Tokenizer
 from starflow.display import shortened
 from starflow.errors import StarflowError, UnknownNameError, did_you_mean, unknown
 
-REVERSE = "~reverse"  # each relation's twin, in the relations' order
+REVERSE = "~reverse"
+"""The namespace of the reverse relations, which answer queries for a head."""
 
 
 def ngram_namespace(namespace: str, tokenizer: Tokenizer) -> str:
-    """Its names are the numbers of the filled buckets, in rising order."""
+    """The hidden namespace of a namespace's n-grams. Its names are bucket numbers, ascending."""
     return f"~{namespace}/{tokenizer.buckets}"
 
 
 class Vocabulary:
+    """Maps the names of each namespace to rows of the embedding table."""
+
     def __init__(self, names: Mapping[str, Names], prefixes: Mapping[str, str] = {}) -> None:
         self.names, self.prefixes = dict(names), dict(prefixes)
         self.spans: dict[str, range] = {}
@@ -125,6 +128,7 @@ class Vocabulary:
 
 
 def ngrams_of(namespace: str, bags: Bags, tokenizer: Tokenizer) -> tuple[str, Ragged] | None:
+    """The n-gram namespace and each bag's buckets; None if the tokenizer makes no n-grams."""
     if tokenizer.ngrams == 1:
         return None
     return ngram_namespace(namespace, tokenizer), tokenizer.ngram_buckets(bags)

@@ -17,32 +17,32 @@ class TrainSettings(Options):
     """Everything that training needs to know, beside the data and the seed."""
 
     dim: Annotated[int, Field(ge=1, le=2**16)] = 256
-    """Numbers in a vector. Under `complex`, two of them make one complex number."""
+    """The number of dimensions of a vector. With `complex`, each two make one complex number."""
     epochs: Count = 10
-    """Passes over the data."""
+    """The number of passes over the training data."""
     patience: Count = 3
-    """Training stops after so many validations in a row that are clearly below the best."""
+    """Stops training after this many validations in a row score clearly below the best one."""
     optimizer: Method = "adagrad"
-    """`adagrad` keeps one sum a number, and `adagrad-row` one a row."""
+    """`adagrad` keeps an accumulator for each number; `adagrad-row` saves memory with one a row."""
     initial_sum: NonNegative = 0.0
-    """What Adagrad's sums start from. Above 0, rare names move less far than frequent ones."""
+    """The starting value of Adagrad's accumulators. A higher one damps rare names' updates."""
     max_norm: NonNegative = 0.0
-    """The cap on the length of a row of the left table; 0 for none."""
+    """Caps the length of each vector (with separate `tables`, each query vector); 0 for no cap."""
     init_scale: NonNegative = 0.01
-    """The standard deviation of the numbers at the start."""
+    """The standard deviation of the random initial vectors."""
     init_identity: NonNegative = 0.0
-    """At 1, relations start as the identity. A huge graph then learns from one or two epochs, but
-    with more, random relations rank far better."""
+    """1 initialises relations as the identity, which helps a huge graph trained for only one or two
+    epochs. With more epochs, random initialisation (0) ranks far better."""
     tables: Literal["shared", "separate"] = "shared"
-    """Whether a name has one vector, or one for each side."""
+    """With `separate`, a name has one vector for use in queries and another as an answer."""
     emphasis: Annotated[int, Field(ge=1, le=100)] = 1
-    """After a start from a model, how often an epoch trains each fact that is new to it."""
+    """With `start_from`, how many times an epoch repeats each fact that is new to the model."""
     partitions: Annotated[int, Field(ge=1, le=MOST_PARTS)] | None = None
-    """Parts on disk to split the entities into. By default 1, unless they would not fit."""
+    """Splits the entities into this many parts on disk. By default 1, if the model fits memory."""
     max_seconds: Positive | None = None
-    """Training stops after the first epoch to end later than this."""
+    """A time limit. Training finishes the epoch in which it is reached, and then stops."""
     tasks: dict[str, Objective] = {}
-    """Options for single tasks, by name, such as {friends: {weight: 0.1}}."""
+    """Options that apply to one task only, by its name: {friends: {weight: 0.1}}."""
 
     @property
     def table_count(self) -> int:
@@ -57,14 +57,15 @@ Preset = Literal["fast", "balanced", "best", "starspace"]
 
 
 class TrainOptions(Objective, TrainSettings):
-    """What a user sets. The preset chooses the rest."""
+    """The training options that a user sets. The preset chooses those that are not set."""
 
     preset: Preset = "balanced"
-    """`fast`, `balanced` and `best` adapt to the data. `starspace` is the paper's model."""
+    """Chooses the options that you do not set. `fast`, `balanced` and `best` trade time for
+    quality, and adapt to the data. `starspace` is the paper's model."""
     workers: Annotated[int, Field(ge=1, le=MOST_PARTS // 2)] = 1
-    """Processes of a local Dask cluster, which train buckets of `partitions` side by side."""
+    """How many local processes train `partitions` in parallel, through Dask."""
     scheduler: str | None = None
-    """The address of your own Dask scheduler. Its workers must see the run folder."""
+    """The address of a Dask scheduler to train on. Its workers must share the run folder."""
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)

@@ -21,7 +21,7 @@ _STAMPED = 2**26  # bytes at the start of a file
 
 
 def is_one_of(path: Path, others: Iterable[Path]) -> bool:
-    """By identity, so that links and other spellings count too."""
+    """Whether a path is the same file as one of some others, even through a link."""
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 

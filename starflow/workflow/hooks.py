@@ -8,6 +8,7 @@ import pluggy
 
 hookspec = pluggy.HookspecMarker("starflow")
 hookimpl = pluggy.HookimplMarker("starflow")
+"""The decorator for a plugin's hooks, such as `starflow_steps`."""
 
 
 @hookspec

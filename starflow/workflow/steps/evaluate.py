@@ -20,7 +20,7 @@ class Evaluate(RankingProtocol, Step):
     metrics: Words = ["hits@1", "hits@3", "hits@10", "mean_rank", "mrr"]
     """The metrics to report; `starflow plugins` lists them all."""
     optional: bool = False
-    """Whether the run goes on when nothing can be measured. Otherwise that is an error."""
+    """Whether to go on when there is nothing to measure, rather than fail."""
 
     def check(self, before: Sequence[Step], registry: Registry) -> None:
         for metric in self.metrics:

@@ -11,7 +11,7 @@ from starflow.workflow.step import Step
 
 
 class Split(Holdout, Step):
-    """Holds out validation and test data. A split that an adapter gave is left alone."""
+    """Holds out validation and test data. A split that came with the data is kept as it is."""
 
     name = "split"
     needs = ("data",)

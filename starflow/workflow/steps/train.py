@@ -43,10 +43,10 @@ class Train(TrainOptions, Step):
     learns = "train"
 
     start_from: Path | None = None
-    """A run folder, a model or a file of vectors to go on from. Names that it has start with its
-    vectors, and new names start at random."""
+    """A run folder, model file or file of vectors to continue from. Names found there start with
+    their vectors, and new names start at random."""
     freeze: bool = False
-    """Whether the vectors of `start_from` stay as they are."""
+    """Whether to keep the vectors from `start_from` fixed, and train only the new names."""
 
     _chosen: TrainSettings | None = PrivateAttr(None)
 
@@ -92,7 +92,7 @@ class Train(TrainOptions, Step):
 
 
 class Refit(Step):
-    """Learns the held-out data too, so that the model in use knows all of it. Metrics stay."""
+    """Trains the model on the held-out data too. The metrics stay those measured before."""
 
     name = "refit"
     needs = ("data", "model")
