@@ -25,6 +25,7 @@ plugin: $(VENV)/dev
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/python docs/make_api.py > docs/api.md
 
 # The core's tests, on a second build of it. Python itself is not instrumented, so it is given the
 # sanitizer's library first, and its own leaks are not reported.

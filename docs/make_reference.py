@@ -34,6 +34,18 @@ def kind_of(schema: dict[str, Any]) -> str:
     return " or ".join(dict.fromkeys(parts)) or names.get(schema["type"], schema["type"])
 
 
+def default_of(kind: type[Options], name: str) -> str:
+    field = kind.model_fields[name]
+    if field.is_required():
+        return "required"
+    if field.default in (None, [], {}):
+        return ""
+    chosen_by_preset = TrainSettings.model_fields | Objective.model_fields
+    if issubclass(kind, TrainSettings) and name in chosen_by_preset:
+        return "preset"
+    return field.default if isinstance(field.default, str) else json.dumps(field.default)
+
+
 def table(kind: type[Options], shared: list[type[Options]]) -> Iterator[str]:
     """The options that `kind` does not merely inherit from the `shared` ones."""
     schemas = kind.model_json_schema()["properties"]
@@ -41,40 +53,27 @@ def table(kind: type[Options], shared: list[type[Options]]) -> Iterator[str]:
         (n, f.description) for base in (Step, *shared) for n, f in base.model_fields.items()
     }
     fields = {n: f for n, f in kind.model_fields.items() if (n, f.description) not in inherited}
-    yield from ["| option | values | default | meaning |", "| --- | --- | --- | --- |"] * bool(
-        fields
-    )
+    if not fields:
+        return
+    yield "| option | values | default | meaning |\n| --- | --- | --- | --- |"
     for name, field in fields.items():
-        default = "" if field.default in (None, [], {}) else field.default
-        default = (
-            "required"
-            if field.is_required()
-            else default
-            if isinstance(default, str)
-            else json.dumps(default)
-        )
-        if (
-            issubclass(kind, TrainSettings)
-            and name in TrainSettings.model_fields | Objective.model_fields
-        ):
-            default = default and "preset"
-        cells = [
-            f"`{name}`",
-            kind_of(schemas[name]),
-            default,
-            " ".join((field.description or "").split()),
-        ]
+        meaning = " ".join((field.description or "").split())
+        cells = [f"`{name}`", kind_of(schemas[name]), default_of(kind, name), meaning]
         yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
     yield ""
 
 
 def page() -> Iterator[str]:
     registry = find_plugins()
-    own = [kind for kind, origin in registry.origins.items() if origin in ("starflow", "builtin")]
+    built_in = [
+        kind for kind, origin in registry.origins.items() if origin in ("starflow", "builtin")
+    ]
     yield "# Reference\n\n`make docs` writes this page from the code. Every step also takes `id`.\n"
-    for title, wanted in (("Adapters", True), ("Other steps", False)):
+    adapters = [kind for kind in built_in if issubclass(kind, Adapter)]
+    others = [kind for kind in built_in if issubclass(kind, Step) and kind not in adapters]
+    for title, kinds in (("Adapters", adapters), ("Other steps", others)):
         yield f"## {title}\n"
-        for kind in (k for k in own if issubclass(k, Step) and issubclass(k, Adapter) == wanted):
+        for kind in kinds:
             groups = {name: base for name, base in SHARED.items() if issubclass(kind, base)}
             links = ", ".join(f"[{name}](#{name})" for name in groups)
             yield f"### {kind.name}\n\n{inspect.getdoc(kind)}"
@@ -85,8 +84,8 @@ def page() -> Iterator[str]:
         yield f"### {name}\n"
         yield from table(base, [])
     yield "## Metrics\n\n| metric | meaning |\n| --- | --- |"
-    for kind in (kind for kind in own if not issubclass(kind, Step)):
-        yield f"| `{kind.name}{'@k' * ('k' in kind.model_fields)}` | {inspect.getdoc(kind)} |"
+    for kind in (kind for kind in built_in if not issubclass(kind, Step)):
+        yield f"| `{kind.spelling()}` | {inspect.getdoc(kind)} |"
     yield "\n## Commands\n\n```text"
     root = click.Context(
         commands,

@@ -1,12 +1,14 @@
 """The manual's examples run as written, a page at a time, and its reference is current.
 
 A block that starts with `# NAME.yaml`, `.py` or `.csv` is saved as that file. Other Python is run,
-and so is each `starflow` line of a `sh` block. The files that examples name are planted here.
+and so is each `starflow` or pytest line of a `sh` block. The examples' inputs are planted here.
 """
 
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,13 +57,22 @@ def test_examples_run_and_links_lead_somewhere(page, command, write):
         elif language == "sh":
             for line in re.findall(r"(?m)^starflow ([^>\n]*)", code):
                 command(*shlex.split(line, comments=True))
+            for line in re.findall(r"(?m)^python -m pytest (.*)", code):
+                subprocess.run([sys.executable, "-m", "pytest", *shlex.split(line)], check=True)
     links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_reference_is_current(capsys):
-    runpy.run_path(str(ROOT / "docs/make_reference.py"), run_name="__main__")
-    assert capsys.readouterr().out == (ROOT / "docs/reference.md").read_text(), "run `make docs`"
+@pytest.mark.parametrize("name", ["reference", "api"])
+def test_the_reference_is_current(name, capsys):
+    runpy.run_path(str(ROOT / f"docs/make_{name}.py"), run_name="__main__")
+    assert capsys.readouterr().out == (ROOT / f"docs/{name}.md").read_text(), "run `make docs`"
+
+
+def test_the_architecture_page_names_only_paths_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`((?:starflow|native|plugins|tests)/[\w./-]*)`", text)
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.parametrize(
