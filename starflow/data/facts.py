@@ -31,7 +31,14 @@ _NAMED = 2**20  # rows named at a time: always so many, so that codes depend on 
 
 @dataclass(frozen=True)
 class Facts:
-    """One split, as codes. A fact of weight 0 is known, but neither learned nor ranked."""
+    """One split of a `Triples`, as parallel arrays with an entry for each fact.
+
+        facts = triples.splits["train"]
+        triples.names["entity"].take(facts.head)  # the heads' names
+
+    `head`, `relation` and `tail` are codes: positions in `Triples.names`. A fact of weight 0, such
+    as a low rating, is left out of predictions as known, but is neither learned nor measured.
+    """
 
     head: Array
     tail: Array

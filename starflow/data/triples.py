@@ -25,30 +25,38 @@ def is_blank(names: Names) -> Array:
 
 
 class Walks(NamedTuple):
-    """Random walks over the training edges, drawn anew in each epoch: one from each node."""
+    """Asks for node vectors to be learned from random walks too, as in DeepWalk.
+
+    `Walks(length=20, window=3)` draws a walk of 20 nodes from each node, and predicts each node of
+    it from the 3 on either side. Walks follow training edges only, and are new in each epoch.
+    """
 
     length: int = 40
     window: int = 5
 
 
 class Triples(Dataset[Facts]):
-    """Facts (head, relation, tail), by name, with any given splits.
+    """The data of a link prediction task: a knowledge graph, a network's edges, or ratings.
 
-    A split is an Arrow table, or an iterable of tuples or of Arrow batches or tables, which is read
-    a block at a time. Tuples are (head, tail), (head, relation, tail) or (head, relation, tail,
-    weight); tables have such columns, and perhaps `time`. A repeated fact counts once, with its
-    weights summed and its earliest time.
+        Triples([("Alien", "directed_by", "Ridley Scott")], test=[("Alien", "genre", "horror")])
 
-    namespaces: where the heads and the tails live.
-    symmetric: each link also holds the other way round.
-    symmetric_relations: relations for which that is so, though the data may not show it. So is
-        any that the facts give the type owl:SymmetricProperty.
-    reverse: heads are learned and ranked too, not only tails.
-    pooled: a head is the bag of its tails, as a user may be the bag of their items.
-    walks: also learn each node from those near it on random walks.
-    target: the relations that splitting, stopping, tuning and metrics serve.
+    A split is an iterable of (head, tail), (head, relation, tail) or (head, relation, tail, weight)
+    tuples. It may also be an Arrow table with such columns and perhaps `time`, or an iterable of
+    Arrow batches, which is read a block at a time. A repeated fact counts once, with its weights
+    summed and its earliest time.
+
+    false: facts that are known to be false, in the form of a split. They become `false_facts`,
+        which is None if there are none. They are never learned, and one with a name that no true
+        fact has is left out.
+    namespaces: the sets of names that heads and tails belong to, such as ("user", "item").
+    symmetric: the graph is undirected.
+    symmetric_relations: relations that hold both ways round, beside any owl:SymmetricProperty.
+    reverse: heads are predicted too, not only tails.
+    pooled: a head has no vector but is the bag of its tails, as a user may be of their items.
+    walks: also learn from random walks.
+    target: the relations to hold out and measure. By default, all of them.
     anonymous: names that start with _: are blank nodes: learned, but never held out or answers.
-    exact: keep names byte for byte; otherwise accents are composed, except in IRIs.
+    exact: keep names byte for byte. Otherwise they are normalised to NFC, except for IRIs.
     """
 
     kind = "links"
@@ -59,6 +67,7 @@ class Triples(Dataset[Facts]):
         *,
         valid: Any = None,
         test: Any = None,
+        false: Any = None,
         namespaces: tuple[str, str] = ("entity", "entity"),
         symmetric: bool = False,
         symmetric_relations: Sequence[str] = (),
@@ -82,10 +91,27 @@ class Triples(Dataset[Facts]):
         self.reverse = symmetric or (reverse and "relation" in self.names)
         self.splits = {split: self._distinct(each) for split, each in facts.items()}
         self.repeats = sum(len(facts[split]) - len(self.splits[split]) for split in facts)
+        self.false_facts = None if false is None else self._in_these_codes(false, exact)
         self.target = self._relation_codes(target) if target else None
         self.symmetric_relations = np.union1d(
             self._relation_codes(symmetric_relations), self._declared_symmetric()
         )
+
+    def _in_these_codes(self, rows: Any, exact: bool) -> Facts | None:
+        """The distinct facts among `rows` that have only this data's names."""
+        names, found = encoded({"": rows}, self.namespaces, exact)
+        if not len(facts := found[""]):
+            return None
+        if names.keys() != self.names.keys():
+            raise StarflowError("false facts need the same columns as the true ones")
+        homes = {"head": self.namespaces[0], "relation": "relation", "tail": self.namespaces[1]}
+        codes = {
+            role: find(names[home], self.names[home])[getattr(facts, role)]
+            for role, home in homes.items()
+            if home in names
+        }
+        known = np.all([column >= 0 for column in codes.values()], axis=0)
+        return self._distinct(Facts(**codes).take(known)) if known.any() else None
 
     def _declared_symmetric(self) -> Array:
         relations, heads, tails = (
