@@ -1,4 +1,5 @@
 # From a live store to new links, and back. Start a server first: oxigraph serve --location DIR
+# For Virtuoso, give http://localhost:8890/sparql as `endpoint`, and leave out `update`.
 name: store
 steps:
   - triples:
@@ -12,4 +13,7 @@ steps:
   - calibrate
   - refit
   - discover: {k: 500}
-  - write: {update: http://localhost:7878/update, graph: "https://example.org/predictions"}
+  - write:
+      update: http://localhost:7878/update
+      graph: https://example.org/predictions
+      replace: true

@@ -1,145 +1,161 @@
-"""A SPARQL 1.1 endpoint over HTTP: retries, redirects and credentials."""
+"""The SPARQL 1.1 Protocol over httpx: which replies count, what is retried, and who is told."""
 
-import base64
-import os
+import ssl
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from http.client import HTTPException
 from typing import Any, TypeVar
-from urllib.parse import urlencode, urljoin, urlsplit
 
 from starflow import StarflowError, __version__
-from starflow_plugins.rdf.terms import oxigraph
+from starflow_plugins.rdf import results
+from starflow_plugins.rdf.credentials import WebOrigin, read_credentials
+from starflow_plugins.rdf.results import EndpointError
 
-Reply = TypeVar("Reply")
-_PASSING = (408, 425, 429, 500, 502, 503, 504)
-_MOVED = (301, 302, 307, 308)
+try:
+    import httpx
+except ImportError:
+    raise StarflowError("an endpoint needs the extra `rdf`: pip install httpx") from None
+
+Answer = TypeVar("Answer")
+_TRANSIENT = (408, 425, 429, 500, 502, 503, 504)
+_REDIRECTS = (301, 302, 307, 308)
 _MOST_REDIRECTS = 5
 _LONGEST_WAIT = 120
-_RESULTS = "application/sparql-results+json, application/sparql-results+xml;q=0.9"
-_SECRETS = ("STARFLOW_SPARQL_TOKEN", "STARFLOW_SPARQL_PASSWORD")
+_ACCEPT = "application/sparql-results+json, application/sparql-results+xml;q=0.9"
 
 
-class _StayPut(urllib.request.HTTPRedirectHandler):
-    """urllib's own redirects would carry the credentials along, and turn a POST into a GET."""
+class _AttemptError(Exception):
+    """One failed attempt at a request."""
 
-    def redirect_request(self, *arguments: Any) -> None:
-        return None
+    def __init__(self, cause: str, status: int | None = None, retry_after: str = "") -> None:
+        super().__init__(cause)
+        self.status, self.retry_after = status, retry_after
 
-
-def _authorization() -> str | None:
-    if token := os.environ.get("STARFLOW_SPARQL_TOKEN", "").strip():
-        if not (token.isascii() and token.isprintable()):
-            raise StarflowError("STARFLOW_SPARQL_TOKEN holds a character that no token can")
-        return f"Bearer {token}"
-    if user := os.environ.get("STARFLOW_SPARQL_USER"):
-        pair = f"{user}:{os.environ.get('STARFLOW_SPARQL_PASSWORD', '')}"
-        return f"Basic {base64.b64encode(pair.encode()).decode()}"
-    return None
-
-
-def _redacted(text: str) -> str:
-    """A server may echo what it was sent."""
-    for secret in [(_authorization() or "").partition(" ")[2], *map(os.environ.get, _SECRETS)]:
-        text = text.replace(secret, "***") if secret else text
-    return " ".join(text.split())[:300]
+    def wait(self, attempt: int) -> float:
+        """Retry-After holds either seconds or a date."""
+        if self.retry_after.isdecimal():
+            return int(self.retry_after)
+        try:
+            return max(parsedate_to_datetime(self.retry_after).timestamp() - time.time(), 0)
+        except ValueError:
+            return 0.5 * 2**attempt
 
 
-def _wait(error: Exception, attempt: int) -> float:
-    asked = error.headers.get("Retry-After") if isinstance(error, urllib.error.HTTPError) else None
-    try:
-        if asked:
-            return (
-                int(asked)
-                if asked.isdecimal()
-                else parsedate_to_datetime(asked).timestamp() - time.time()
-            )
-    except ValueError:
-        pass
-    return 0.5 * 2**attempt
-
-
-@dataclass(frozen=True)
 class Endpoint:
-    url: str
-    timeout: float
-    retries: int
+    """One address for queries or updates. Close it after use."""
 
-    def _post(self, form: dict[str, str]) -> tuple[bytes, str]:
-        url, home, authorization = self.url, urlsplit(self.url), _authorization()
-        local = home.hostname in ("localhost", "127.0.0.1", "::1")
-        if (
-            authorization
-            and home.scheme != "https"
-            and not (local or os.environ.get("STARFLOW_SPARQL_PLAIN_HTTP"))
-        ):
-            raise StarflowError(
-                f"{url} would get the credentials unencrypted; use https, or set "
-                "STARFLOW_SPARQL_PLAIN_HTTP=1"
-            )
-        for _ in range(_MOST_REDIRECTS):
-            headers = {"Accept": _RESULTS, "User-Agent": f"starflow/{__version__}"}
-            if authorization and urlsplit(url)[:2] == home[:2]:
-                headers["Authorization"] = authorization
-            request = urllib.request.Request(url, urlencode(form).encode(), headers)
-            try:
-                with urllib.request.build_opener(_StayPut).open(
-                    request, timeout=self.timeout
-                ) as reply:
-                    return reply.read(), reply.headers.get_content_type()
-            except urllib.error.HTTPError as error:
-                moved = urljoin(url, error.headers.get("Location", ""))
-                if error.code not in _MOVED or urlsplit(moved).scheme not in (home.scheme, "https"):
-                    raise
-                if "update" in form and urlsplit(moved)[:2] != home[:2]:
-                    raise StarflowError(
-                        f"{url} sends updates on to {_redacted(moved)}; name that"
-                    ) from None
-                url = moved
-        raise StarflowError(f"{self.url} redirects without end")
+    def __init__(self, url: str, timeout: float, retries: int, contact: str | None) -> None:
+        self.url, self._retries = url, retries
+        self.credentials = read_credentials()
+        self._digest: httpx.DigestAuth | None = None
+        agent = f"starflow/{__version__}" + (f" ({contact})" if contact else "")
+        self._client = httpx.Client(
+            headers={"Accept": _ACCEPT, "User-Agent": agent},
+            timeout=timeout,
+            verify=ssl.create_default_context(),  # the system's authorities, a company's included
+        )
 
-    def _ask(self, form: dict[str, str], parse: Callable[[bytes, str], Reply]) -> Reply:
-        """A reply that is cut off fails to parse, and is asked for again."""
+    def close(self) -> None:
+        self._client.close()
+
+    def select(self, query: str) -> Any:
+        """One reply, as an Arrow table of terms. The store may have capped its rows."""
+        return self._retry({"query": query}, lambda reply: self._parse(reply, results.as_table))
+
+    def holds(self, pattern: str) -> bool:
+        form = {"query": f"ASK {{ {pattern} }}"}
+        return self._retry(form, lambda reply: self._parse(reply, results.as_boolean))
+
+    def update(self, update: str) -> None:
+        """It may be sent twice, so it must be idempotent. Success proves nothing: read back."""
+        self._retry({"update": update}, lambda reply: None)
+
+    def _retry(self, form: dict[str, str], read: Callable[[httpx.Response], Answer]) -> Answer:
         attempt = 0
         while True:
             try:
-                return parse(*self._post(form))
-            except (OSError, HTTPException, SyntaxError) as error:
-                cause, wait = str(getattr(error, "reason", error)), _wait(error, attempt)
-                code = getattr(error, "code", None)
-                if isinstance(error, urllib.error.HTTPError):
-                    cause = f"HTTP {code} {cause}: {error.read(2000).decode(errors='replace')}"
-                cause = _redacted(cause)
-                if code in (401, 403):
-                    cause += "; set STARFLOW_SPARQL_TOKEN, or STARFLOW_SPARQL_USER and _PASSWORD"
-                if wait > _LONGEST_WAIT:
-                    cause += f"; it asks for a wait of {wait:.0f} s"
-                if code not in (None, *_PASSING) or attempt == self.retries or wait > _LONGEST_WAIT:
-                    tries = f" after {attempt + 1} tries" if attempt else ""
-                    raise StarflowError(f"{self.url} failed{tries}: {cause}") from None
-                time.sleep(max(wait, 0))
-                attempt += 1
+                return read(self._attempt(form))
+            except _AttemptError as failure:
+                wait, lasting = failure.wait(attempt), failure.status not in (None, *_TRANSIENT)
+                if lasting or attempt == self._retries or wait > _LONGEST_WAIT:
+                    raise self._explain(failure, attempt, wait) from None
+            time.sleep(wait)
+            attempt += 1
 
-    def select(self, query: str) -> list[str]:
-        """The reply as lines of tab-separated terms, under a line of its variables."""
-        return self._ask({"query": query}, self._lines)
+    def _attempt(self, form: dict[str, str]) -> httpx.Response:
+        try:
+            reply = self._follow(form)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise _AttemptError(str(error) or type(error).__name__) from None
+        status, headers = reply.status_code, reply.headers
+        if not reply.is_success:
+            cause = f"HTTP {status} {reply.reason_phrase}: {reply.text}"
+            raise _AttemptError(cause, status, headers.get("Retry-After", ""))
+        # Out of time, Virtuoso gives what it has so far, even for a count, in a well-formed reply.
+        if status == 206 or "X-SQL-State" in headers:
+            raise _AttemptError(f"its reply is partial. {headers.get('X-SQL-Message', '')}")
+        return reply
 
-    def _lines(self, body: bytes, kind: str) -> list[str]:
-        ox = oxigraph()
-        form = ox.QueryResultsFormat.from_media_type(kind)
-        if form not in (ox.QueryResultsFormat.JSON, ox.QueryResultsFormat.XML):
-            raise StarflowError(
-                f"{self.url} answers with {_redacted(kind)}, not with SPARQL results"
+    def _follow(self, form: dict[str, str]) -> httpx.Response:
+        """httpx's own redirects would turn a POST into a GET, and take an update anywhere."""
+        url, home = self.url, WebOrigin.of(self.url)
+        for _ in range(_MOST_REDIRECTS):
+            reply = self._post(url, form)
+            if reply.status_code not in _REDIRECTS or reply.next_request is None:
+                return reply
+            url = str(reply.next_request.url)
+            try:
+                origin = WebOrigin.of(url)
+            except ValueError:
+                return reply
+            if origin.scheme not in (home.scheme, "https") or ("update" in form and origin != home):
+                raise EndpointError(
+                    f"{self.url} redirects to {self._shown(url)}; if you trust that, name it"
+                )
+        raise EndpointError(f"{self.url} redirects without end")
+
+    def _post(self, url: str, form: dict[str, str]) -> httpx.Response:
+        """Credentials go unasked, since a store may show a stranger less and not say so."""
+        credentials = self.credentials
+        if credentials is None or not credentials.are_for(url):
+            return self._client.post(url, data=form)
+        if self._digest is None:
+            headers = {"Authorization": credentials.authorization}
+            reply = self._client.post(url, data=form, headers=headers)
+            if reply.status_code != 401 or credentials.token:
+                return reply
+            # Virtuoso names Digest only to a request that carries no credentials.
+            self._digest = httpx.DigestAuth(credentials.user, credentials.password)
+        return self._client.post(url, data=form, auth=self._digest)
+
+    def _parse(self, reply: httpx.Response, read: Callable[[results.Results], Answer]) -> Answer:
+        kind = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        if kind not in results.PARSERS:
+            raise EndpointError(
+                f"{self.url} answers with {self._shown(kind)}, not with SPARQL results"
             )
-        text = ox.parse_query_results(body, form).serialize(format=ox.QueryResultsFormat.TSV)
-        return text.decode().removesuffix("\n").split("\n")
+        try:
+            return read(results.PARSERS[kind](reply.content))
+        except results.MALFORMED as error:
+            raise _AttemptError(f"its reply is cut off or malformed: {error}") from None
 
-    def holds(self, pattern: str) -> bool:
-        return self.select(f"ASK {{ {pattern} }}") == ["true"]
+    def _explain(self, failure: _AttemptError, attempt: int, wait: float) -> EndpointError:
+        tries = f" after {attempt + 1} tries" if attempt else ""
+        message = f"{self.url} failed{tries}: {self._shown(str(failure))}"
+        if failure.status in (401, 403) and self.credentials:
+            message += f"; your credentials go only to {self.credentials.origin}"
+        elif failure.status in (401, 403):
+            message += (
+                "; set STARFLOW_SPARQL_ORIGIN, with STARFLOW_SPARQL_TOKEN or with "
+                "STARFLOW_SPARQL_USER and _PASSWORD"
+            )
+        if wait > _LONGEST_WAIT:
+            message += f"; it asks for a wait of {wait:.0f} s"
+        error = EndpointError(message)
+        error.status = failure.status
+        return error
 
-    def update(self, update: str) -> None:
-        self._ask({"update": update}, lambda body, kind: None)
+    def _shown(self, text: str) -> str:
+        """A server's words, fit for a message."""
+        text = self.credentials.redact(text) if self.credentials else text
+        return " ".join(text.split())[:300]
