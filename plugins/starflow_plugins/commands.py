@@ -1,5 +1,6 @@
 """Commands that read or write users' files. Like `starflow.cli`, they import late."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,11 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--describe", metavar="TEXT", help="Words for a --head or --tail that is new.")
 @click.option("--fact", "facts", nargs=3, multiple=True, metavar="H R T", help="A fact about it.")
 @click.option("--encoding", help="Of the files; by default UTF-8.")
+@click.option(
+    "--bad-rows",
+    type=click.Choice(["error", "skip"]),
+    help="Stop at a malformed query or an unknown name, or skip it.",
+)
 @prints_table
 def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **options: Any) -> Any:
     """Answer a query, or a file of them.
@@ -47,7 +53,7 @@ def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **option
             {newcomer: describe} if describe else {}, facts, options.get("task")
         )
     settings = {n: options[n] for n in ("k", "keep_known", "threshold", "task") if n in options}
-    others = {*settings, "queries", "documents", "encoding"}
+    others = {*settings, "queries", "documents", "encoding", "bad_rows"}
     query = {role: [value] for role, value in options.items() if role not in others}
     if not query and "queries" not in options:
         raise click.UsageError("give a query, such as --head H --relation R, or --queries FILE")
@@ -55,7 +61,8 @@ def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **option
         from starflow.api import typed
         from starflow_plugins.steps.predict import Predict
 
-        table = typed(Predict, options).answer(loaded)
+        log = logging.getLogger("starflow")
+        table = typed(Predict, options).answer(loaded, lambda text, warn: log.info(text))
     else:  # needs no reader of files
         table = loaded.predict_many(query, **settings)
     return table.drop_columns(["query", *query]) if query else table

@@ -4,10 +4,12 @@ import io
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -188,8 +190,6 @@ def train(adapter: str, file: str, rerank: bool, **options: Any) -> None:
       starflow train triples films.csv
       starflow train text reviews.csv --set text.ngrams=3
     """
-    from pathlib import Path
-
     from starflow.workflow.plugins import find_plugins
 
     name = Path(file).absolute().name.partition(".")[0].strip("*?[]~") or "run"
@@ -279,21 +279,65 @@ def info(loaded: "starflow.Model") -> None:
     click.echo(yaml.safe_dump(described, sort_keys=False, allow_unicode=True), nl=False)
 
 
+def _is_workflow(file: str) -> bool:
+    """By its ending, or its `steps`. A pipe cannot be looked into without using it up."""
+    if file.lower().endswith((".yaml", ".yml")):
+        return True
+    if not Path(file).is_file():
+        return not Path(file).is_dir() and "*" not in file
+    with Path(file).open("rb") as stream:
+        return bool(re.search(rb'(?m)^\W*steps"?:', stream.read(2**16)))
+
+
+def _show_reading(adapter: str, file: str, **reading: Any) -> None:
+    from starflow.workflow.runner import perform, start
+
+    workflow = _workflow({"steps": [{adapter: {"path": file}}]}, **reading)
+    run = start(workflow, None)
+    perform(run, workflow.steps[0])
+    click.echo(f"ok: {adapter}")
+
+
 @commands.command()
-@click.argument("workflow", type=PATH)
+@click.argument("words", nargs=-1, required=True, type=PATH, metavar="[ADAPTER] FILE")
 @_reading
 @click.option("--out", type=PATH, help="A run folder to check too.")
-def check(workflow: str, out: str | None, **reading: Any) -> None:
-    """Check a workflow and its inputs, without running it.
+def check(words: tuple[str, ...], out: str | None, **reading: Any) -> None:
+    """Check a workflow, or show how a data file would be read. Nothing is trained.
+
+    For a data file it prints the separator, each column's role, the first row and any rows left
+    out. Without ADAPTER, it does so for each adapter that reads files.
 
     \b
       starflow check films.yaml --data ~/graphs
+      starflow check triples films.csv
     """
+    from starflow.workflow.plugins import find_plugins
     from starflow.workflow.runner import folder_of
 
-    checked = _workflow(workflow, **reading)
-    folder_of(checked, out, overwrite=out is None).check()
-    click.echo(f"ok: {', '.join(step.key for step in checked.steps)}")
+    *adapters, file = words
+    if len(adapters) > 1:
+        raise click.UsageError("give a file, or an adapter and a file")
+    if adapters:
+        return _show_reading(adapters[0], file, **reading)
+    if _is_workflow(file):
+        checked = _workflow(file, **reading)
+        folder_of(checked, out, overwrite=out is None).check()
+        return click.echo(f"ok: {', '.join(step.key for step in checked.steps)}")
+    steps = find_plugins(reading["plugins"]).steps
+    adapters = [name for name, kind in steps.items() if issubclass(kind, starflow.SplitAdapter)]
+    named = [
+        name for name in adapters if any(s.startswith(f"{name}.") for s in reading["settings"])
+    ]
+    refusals = 0
+    for adapter in (adapters := named or adapters):
+        try:
+            _show_reading(adapter, file, **reading)
+        except StarflowError as error:
+            click.echo(f"not as {adapter}: {escaped(str(error))}", err=True)
+            refusals += 1
+    if refusals == len(adapters):
+        raise StarflowError(f"no adapter reads {file} as it is")
 
 
 @commands.command()

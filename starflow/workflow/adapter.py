@@ -1,9 +1,9 @@
 """Adapters: the steps that read a source."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 from pydantic import PrivateAttr, model_validator
@@ -24,35 +24,78 @@ _STEMS = {
 _SPLIT_LIKE = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|hold-?out)(?![a-z])"
 )
+_PART = re.compile(r"(part|data)[-_.](r-|m-)?\d+\b.*")  # as Spark, Dask and DuckDB name them
 
 
-def _split_files(folder: Path, split: str) -> list[Path] | None:
-    """Those with the first of the split's usual names that the folder has, in any letter case."""
+def _named_as(split: str, names: Sequence[str]) -> list[str]:
+    """Those with the first of the split's usual names that any has, in any letter case."""
     for stem in _STEMS[split]:
-        if found := [p for p in folder.iterdir() if p.name.lower().startswith(f"{stem}.")]:
+        pattern = re.compile(rf"{stem}(\.|2id\.|-\d+-of-\d+|$)", re.IGNORECASE)
+        if found := [name for name in names if pattern.match(PurePath(name).name)]:
             return sorted(found)
-    return None
+    return []
+
+
+def _parts_among(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if _PART.fullmatch(PurePath(name).name))
+
+
+def _with_parts(sources: list[Any]) -> list[Any]:
+    """A folder of part files stands for those files."""
+    found = []
+    for each in sources:
+        is_folder = isinstance(each, Path) and each.is_dir()
+        parts = _parts_among(map(str, each.iterdir())) if is_folder else []
+        found += list(map(Path, parts)) or [each]
+    return found
 
 
 @dataclass
 class Reading:
-    """What an adapter decided, and what it left out, so that nothing happens silently."""
+    """An adapter's account of what it decided and what it left out. The run prints it, and keeps
+    it in metrics.json.
+
+        self.reading.note("the years are taken as times")
+        self.reading.skip("has no title", count=3, first="films.tsv, line 7")
+
+    Every row that is not used should be counted here, so that nothing is lost silently.
+    """
 
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def note(self, text: str) -> None:
+        """Tells the user of a decision. The same text is told only once."""
         if text not in self.notes:
             self.notes.append(text)
 
     def skip(self, reason: str, count: int = 1, first: str | None = None) -> None:
-        """`first` says where the first of them is, such as "films.tsv, line 7"."""
+        """Counts rows that are left out. `first` says where the first of them is."""
         if count:
             self.skipped.setdefault(reason, {"count": 0, "first": first})["count"] += int(count)
 
+    def report(self, step: str, note: Callable[[str, bool], None]) -> None:
+        """Gives each line of the account to `note`, such as `run.note`, with whether it warns."""
+        for text in self.notes:
+            note(f"{step}: {text}", False)
+        for reason, skipped in self.skipped.items():
+            first = f" (first: {skipped['first']})" if skipped["first"] else ""
+            note(f"{step}: skipped {skipped['count']:,}: {reason}{first}", True)
+
 
 class Adapter(Step):
-    """Reads one kind of source, and gives names, never ids."""
+    """The base of a step that reads data. Subclass it to support a new kind of source.
+
+        class Citations(Adapter):
+            name = "citations"
+            path: Path
+
+            def read(self) -> Triples:
+                return Triples(line.split() for line in self.path.read_text().splitlines())
+
+    Its fields are its options in a workflow. `read` returns names as the source spells them;
+    starflow numbers them. What it decides or leaves out goes in `self.reading`.
+    """
 
     gives = "data"
     _reading: Reading = PrivateAttr(default_factory=Reading)
@@ -62,7 +105,8 @@ class Adapter(Step):
         return self._reading
 
     def read(self) -> Data | Mapping[str, Data]:
-        """One piece of data; or several, of which the one with the key "" takes the step's name."""
+        """Returns Triples, Records, Features or Labels; or a dict of several, in which the one
+        with the key "" takes the step's name, and the others `NAME.KEY`."""
         raise NotImplementedError(f"the adapter {self.name} has no `read` method")
 
     def portable(self) -> dict[str, Any]:
@@ -90,36 +134,49 @@ class Adapter(Step):
         elif data is not None:
             used = {"names": len(data.names)}
         run.metrics.setdefault("read", {})[self.key] = {"used": used, **vars(reading)}
-        for note in reading.notes:
-            run.note(f"{self.key}: {note}")
+        reading.report(self.key, run.note)
         run.note(f"{self.key}: read " + ", ".join(f"{n:,} {split}" for split, n in used.items()))
-        for reason, skipped in reading.skipped.items():
-            first = f" (first: {skipped['first']})" if skipped["first"] else ""
-            run.note(f"{self.key}: skipped {skipped['count']:,}: {reason}{first}", warn=True)
 
 
 class SplitAdapter(Adapter):
-    """An adapter whose data may come already split."""
+    """The base of an adapter whose data may come already split. It adds the options `path`,
+    `train`, `valid` and `test`, and gives what they name as `self.sources`.
+
+        def read(self) -> Triples:
+            return Triples(**{split: rows_of(paths) for split, paths in self.sources.items()})
+
+    Globs and folders are already resolved to files there.
+    """
 
     path: Source | None = None
-    """The data: a file, a glob or a list. Or a folder with files named train.*, valid.*, test.*."""
+    """The data to read: a file, a glob such as `edges-*.csv`, or a list. A folder gives its files
+    named train.*, valid.* and test.* as those splits, or its part files as one table."""
     train: Source | None = None
-    """The training split, in place of `path`."""
+    """The training split, for data that is already split. It takes the place of `path`."""
     valid: Source | None = None
-    """The validation split."""
+    """The validation split, which is used to stop training, to tune and to calibrate."""
     test: Source | None = None
-    """The test split."""
+    """The test split, which `evaluate` measures."""
+
+    @staticmethod
+    def splits_among(names: Sequence[str]) -> dict[str, list[str]]:
+        """Which of the files of a folder or an archive belong to which split, by their names."""
+        splits = {split: found for split in SPLITS if (found := _named_as(split, names))}
+        return splits or ({"train": parts} if (parts := _parts_among(names)) else {})
 
     @model_validator(mode="after")
     def _one_training_source(self) -> Self:
         if self.path and self.train:
             raise ValueError("give `path` or `train`, not both")
-        if self.path and isinstance(folder := self.path[0], Path) and folder.is_dir():
+        if self.path and isinstance(folder := _with_parts(self.path)[0], Path) and folder.is_dir():
             self.path = None
-            for split in SPLITS:
-                setattr(self, split, getattr(self, split) or _split_files(folder, split))
+            for split, names in self.splits_among(list(map(str, folder.iterdir()))).items():
+                setattr(self, split, getattr(self, split) or list(map(Path, names)))
             if not self.train:
-                raise ValueError(f"{folder} is a folder without a file named train.*")
+                raise ValueError(f"{folder} is a folder without a file named train.* or part-*")
+        for option in ("path", *SPLITS):
+            if sources := getattr(self, option):
+                setattr(self, option, _with_parts(sources))
         return self
 
     def check(self, before: Sequence[Step], registry: Registry) -> None:

@@ -1,111 +1,42 @@
 """The `graph` adapter: networkx objects, edge lists and graph files."""
 
-import io
-import json
 import math
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import chain
 from numbers import Real
-from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import ParseError
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from starflow import Features, Labels, Records, SplitAdapter, StarflowError, Tokenizer, Triples
-from starflow.api import (
-    NUMBER,
-    TEXT,
-    Count,
-    Data,
-    NonNegative,
-    Walks,
-    Words,
-    as_names,
-    as_text,
-    composed,
+from starflow import (
+    Features,
+    Labels,
+    Records,
+    Source,
+    SplitAdapter,
+    StarflowError,
+    Tokenizer,
+    Triples,
 )
-from starflow_plugins.adapters import triples
+from starflow.api import TEXT, Count, Data, NonNegative, Walks, Words, as_names, as_text, composed
+from starflow_plugins.adapters.attributes import attribute, merged
+from starflow_plugins.adapters.edges import EDGES, facts_in, true_rows
+from starflow_plugins.adapters.graph_files import graph_format, read_graph
+from starflow_plugins.adapters.nodes import beside_edges
 from starflow_plugins.reading import (
-    Lines,
+    File,
     TableOptions,
-    TableSchema,
-    TextFile,
-    ending,
-    read_lines,
+    opened,
     read_tables,
-    read_xml,
+    unpacked,
 )
-from starflow_plugins.reading.layout import Row
+from starflow_plugins.reading.formats import as_cells
 from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
-GRAPH_ENDINGS = (".graphml", ".gml", ".gexf", ".json")
-_TELLING_ENDINGS = (*GRAPH_ENDINGS, ".jsonl", ".ndjson", ".parquet")
 DIRECTED = "links_to"  # the relation of directed edges without types
-
-
-def _guess(schema: TableSchema, rows: Sequence[Row]) -> list[str]:
-    """After the ends, numbers are weights; a type is the column with the fewest values."""
-    columns = list(zip(*rows, strict=True))
-    numeric = [
-        np.mean([bool(re.fullmatch(rf"{NUMBER}|\d+,\d+|nan|inf", c)) for c in col]) >= 0.5
-        for col in columns
-    ]
-    if len(columns) < 3 or (len(columns) == 3 and numeric[2] and (numeric[1] or not numeric[0])):
-        return ["head", "tail", "weight"]
-    if len(set(columns[1])) < len(set(columns[2])):
-        return ["head", "relation", "tail", "weight"]
-    return ["head", "tail", "relation", "weight"]
-
-
-SCHEMA = TableSchema(
-    {
-        "head": f"{triples.HEADS} user u node nodea",
-        "tail": f"{triples.TAILS} friend v neighbor neighbour nodeb",
-        "relation": triples.RELATIONS,
-        "weight": "value strength count",
-        "time": TIMES,
-    },
-    ("head", "tail"),
-    guess=_guess,
-)
-
-
-def _read_file(source: Path | TextFile, encoding: str, directed: bool) -> Any:
-    import networkx as nx
-
-    path = source.path if isinstance(source, TextFile) else source
-    try:
-        if ending(path) in (".graphml", ".gexf"):
-            return (nx.read_graphml if ending(path) == ".graphml" else nx.read_gexf)(read_xml(path))
-        text = "\n".join(Lines.whole(read_lines(source, encoding)).texts.to_pylist())
-        if ending(path) == ".json":
-            data = json.loads(text)
-            return nx.node_link_graph(data, edges="links" if "links" in data else "edges")
-        if ending(path) != ".gml":  # as networkx writes edge lists, with a dict on each line
-            return nx.parse_edgelist(
-                io.StringIO(text), create_using=nx.MultiDiGraph if directed else nx.MultiGraph
-            )
-        # Many GML files repeat edges without saying so, which networkx refuses.
-        text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1)
-        graph = nx.parse_gml(text, label=None)
-        labels = nx.get_node_attributes(graph, "label")
-        return nx.relabel_nodes(graph, labels) if len(set(labels.values())) == len(graph) else graph
-    except (
-        nx.NetworkXException,
-        ParseError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-    ) as error:
-        raise StarflowError(
-            f"cannot read {path} as a graph: {type(error).__name__}: {error}"
-        ) from error
 
 
 def node_names(graph: Any) -> dict[Any, str]:
@@ -118,97 +49,135 @@ def node_names(graph: Any) -> dict[Any, str]:
     return names
 
 
+def _both_ways(links: Any) -> Any:
+    """Among directed edges, an undirected one stands for an edge each way."""
+    undirected = links.filter(pc.invert(links["directed"]))
+    if 0 < len(undirected) < len(links):
+        swapped = undirected.rename_columns({"head": "tail", "tail": "head"})
+        links = pa.concat_tables([links, swapped.select(links.column_names)])
+    return links.drop_columns("directed")
+
+
 def _values(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
 
 
 class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
-    """A networkx graph, an edge list, GraphML, GML, GEXF or node-link JSON."""
+    """A network: a networkx graph, an edge list, GraphML, GML, GEXF, Pajek or node-link JSON."""
 
     name = "graph"
 
+    format: Literal["adjacency"] | None = None
+    """`adjacency` reads each line as a node and then its neighbours, as in a file named .adjlist.
+    Other formats are told from the file."""
     directed: bool | None = None
-    """By default as the graph says. Edge lists are undirected."""
+    """Whether edges have a direction. By default, as the graph or the file says; a plain edge list
+    is undirected. `true` also gives untyped edges the relation `links_to`, as a directed networkx
+    graph has, so that an edge can score differently from its reverse."""
+    nodes: Source | None = None
+    """A table of nodes, such as `id,name,type`, which gives them readable labels and features. For
+    more control over it, use a `features` step."""
     edge_type: str | None = None
-    """The edge attribute that becomes the relation; by default `relation` or `type`, if on all."""
+    """The edge attribute that holds an edge's relation. By default `relation` or `type`, if every
+    edge has it. For a table, use `columns`."""
     edge_weight: str = "weight"
-    """The edge attribute that becomes the weight."""
+    """The edge attribute that holds an edge's weight. For a table, use `columns`."""
     features: Words = []
-    """Node attributes that join the nodes' bags. A list of floats is a vector of features."""
+    """Node attributes to learn from, such as `[country, age]`. A number or a date counts as the
+    range that it falls in, and a list of floats as a vector."""
     feature_weight: NonNegative = 1.0
-    """How much they count beside a node's own vector."""
+    """How much its features count in a node's vector, beside the part learned for it alone."""
+    add_names: bool = False
+    """Whether a node that has features but no edge gets a vector, and can be an answer."""
     label: str | None = None
-    """A node attribute to predict, as a second task."""
+    """A node attribute to predict, such as `club`. It adds node classification as a second task."""
     walks: bool | None = None
-    """Whether nodes are also learned from random walks. By default, unless edges have types."""
+    """Whether nodes are also learned from random walks, as in DeepWalk. By default they are, unless
+    edges have relations."""
     walk_length: Count = 20
-    """Nodes in a walk. Each epoch has one walk from each node."""
+    """The number of nodes in a walk. Each epoch has one walk from each node."""
     window: Count = 3
     """How many nodes on each side, in a walk, predict a node."""
     namespace: str = "entity"
-    """Where the nodes live."""
+    """The set of names that nodes join. With `user`, they are the users of a `ratings` step."""
 
     def read(self) -> dict[str, Data]:
-        graphs, splits, clock = [], {}, Clock(self.time_format, self.reading)
-        for split, sources in self.sources.items():
-            parts = []
-            for source in sources:
-                if isinstance(source, Path) and ending(source) not in _TELLING_ENDINGS:
-                    source = TextFile(source, self.encoding)
-                if (graph := self._graph(source)) is None:
-                    tables = read_tables([source], SCHEMA, self, self.reading)
-                    parts.append(triples.facts_of(tables, clock))
-                else:
-                    graphs.append(graph)
-                    parts.append(self._edges(graph, clock))
+        clock = Clock(self.time_format, self.reading)
+        graphs: list[Any] = []
+        false: list[Any] = []
+        splits = {}
+        for split, sources in unpacked(self.sources).items():
+            parts = [p for each in opened(sources) for p in self._parts(each, clock, graphs, false)]
             parts = [part for part in parts if len(part)]
             if not parts or len({tuple(sorted(part.column_names)) for part in parts}) > 1:
                 fault = "edges with different columns" if parts else "no edge"
                 raise StarflowError(f"{self.key}: {fault} in {self.describe(split)}")
             splits[split] = pa.concat_tables([part.select(parts[0].column_names) for part in parts])
         typed = "relation" in splits["train"].column_names
-        if self.directed is None:
-            self.directed = any(graph.is_directed() for graph in graphs)
-        if self.directed and not typed:
-            constant = pa.scalar(DIRECTED, TEXT)
-            splits = {
-                s: t.append_column("relation", pa.repeat(constant, len(t)))
-                for s, t in splits.items()
-            }
+        if self.directed is None and any(graph.is_directed() for graph in graphs):
+            self.directed = True
+        stated = any(pc.any(each["directed"]).as_py() for each in splits.values())
+        directed = stated if self.directed is None else self.directed
+        self.reading.note(f"the edges are {'directed' if directed else 'undirected'}")
+        if directed and not self.directed and not typed:
+            self.reading.note("only their tails are predicted; for heads too, set `directed: true`")
         self.walks = not typed if self.walks is None else self.walks
         data = Triples(
-            **splits,
+            **{split: self._related(_both_ways(each)) for split, each in splits.items()},
+            false=[self._related(each) for each in false],
             namespaces=(self.namespace,) * 2,
-            symmetric=not self.directed,
+            symmetric=not directed,
             walks=Walks(max(self.walk_length, 2), self.window) if self.walks else None,
         )
-        return {"": data} | self._nodes(
-            graphs, set(data.names[self.namespace].to_pylist()) if graphs else set()
-        )
+        linked = data.names[self.namespace]
+        found = {"": data} | self._nodes(graphs, set(linked.to_pylist()) if graphs else set())
+        if self.nodes:
+            settings = self._settings("word")
+            found |= beside_edges(self.nodes, self, self.reading, linked, **settings)
+        return found
+
+    def _settings(self, features: str) -> dict[str, Any]:
+        """Of the nodes' Features, which have this namespace."""
+        spaces = (self.namespace, features)
+        return {"namespaces": spaces, "weight": self.feature_weight, "add_names": self.add_names}
+
+    def _related(self, links: Any) -> Any:
+        """With `directed`, a relation lets an edge score differently from its reverse."""
+        if not self.directed or "relation" in links.column_names:
+            return links
+        return links.append_column("relation", pa.repeat(pa.scalar(DIRECTED, TEXT), len(links)))
+
+    def _parts(
+        self, source: Any, clock: Clock, graphs: list[Any], false: list[Any]
+    ) -> Iterator[Any]:
+        """Its edges, with the column `directed`. A networkx graph is added to `graphs`."""
+        if (graph := self._graph(source)) is not None:
+            graphs.append(graph)
+            links = self._edges(graph, clock)
+            yield links.append_column("directed", pa.repeat(graph.is_directed(), len(links)))
+            return
+        tables = read_tables([source], EDGES, self, self.reading)
+        for table in true_rows(tables, self.reading, false):
+            directed = pa.repeat(table.layout.directed, len(table))
+            if "direction" in table.parts:
+                directed = pc.equal(pc.ascii_lower(table.columns["direction"]), "directed")
+            yield facts_in(table, clock).append_column("directed", directed)
 
     def _graph(self, source: Any) -> Any:
-        """None for a plain table of edges."""
-        if isinstance(source, TextFile):
-            first = source.first.texts[:20].to_pylist()
-            if any(re.search(r"\s\{('.*)?\}\s*$", text) for text in first):
-                return _read_file(source, self.encoding, bool(self.directed))
-            return None
-        if not isinstance(source, Path):
-            if hasattr(source, "is_multigraph"):
-                return source
-            viewed = type(source).__module__.startswith("networkx")  # such as graph.edges
-            if viewed or (
-                isinstance(source, list)
-                and source
-                and isinstance(source[0], tuple)
-                and isinstance(source[0][-1], dict)
-            ):
-                import networkx as nx
+        """None for a table of edges."""
+        if isinstance(source, File):
+            form = ".adjlist" if self.format else graph_format(source, self.encoding)
+            return read_graph(source, form, self.encoding, bool(self.directed)) if form else None
+        if hasattr(source, "is_multigraph"):
+            return source
+        viewed = type(source).__module__.startswith("networkx")  # such as graph.edges
+        first = source[0] if isinstance(source, list) and source else None
+        if viewed or (isinstance(first, tuple) and isinstance(first[-1], dict)):
+            import networkx as nx
 
-                directed = self.directed or type(source).__name__.startswith(("Out", "In"))
-                return (nx.MultiDiGraph if directed else nx.MultiGraph)(list(source))
-            return None
-        return _read_file(source, self.encoding, False) if ending(source) in GRAPH_ENDINGS else None
+            directed = self.directed or type(source).__name__.startswith(("Out", "In"))
+            return (nx.MultiDiGraph if directed else nx.MultiGraph)(list(source))
+        return None
 
     def _edges(self, graph: Any, clock: Clock) -> Any:
         names, edges = node_names(graph), list(graph.edges(data=True))
@@ -251,9 +220,11 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
         self.reading.skip("a node without edges", len(lonely), lonely[0] if lonely else None)
         extras: dict[str, Data] = {}
         if self.features:
-            bags = {name: self._bag(attributes) for name, attributes in nodes.items()}
-            spaces = (self.namespace, "attribute")
-            extras["features"] = Features.of(bags, namespaces=spaces, weight=self.feature_weight)
+            cells = {key: [each.get(key) for each in nodes.values()] for key in self.features}
+            bags = merged([attribute(key, as_cells(cells[key])) for key in self.features])
+            extras["features"] = Features(
+                as_names(list(nodes)), bags, **self._settings("attribute")
+            )
         if self.label:
             rows = [
                 (name, map(as_text, _values(attributes[self.label])))
@@ -273,13 +244,3 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
         if shown and self.label != "label":
             extras["names"] = Labels(as_names(list(shown)), as_names(list(shown.values())))
         return extras
-
-    def _bag(self, attributes: dict[str, Any]) -> dict[str, float]:
-        bag: dict[str, float] = {}
-        for key in (key for key in self.features if key in attributes):
-            values = _values(attributes[key])
-            if len(values) > 1 and all(isinstance(value, float | np.floating) for value in values):
-                bag |= {f"{key}[{i}]": float(value) for i, value in enumerate(values) if value}
-            else:
-                bag |= {f"{key}={value}": 1.0 for value in values}
-        return bag

@@ -1,119 +1,182 @@
 """The `ratings` adapter: users and the items that they rated, played or bought."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from starflow import SplitAdapter, StarflowError, Triples
-from starflow.api import Array
-from starflow_plugins.reading import Table, TableOptions, TableSchema, read_tables
-from starflow_plugins.reading.layout import Row, plain
+from starflow.api import Array, combine, encode, run_starts
+from starflow_plugins.reading import (
+    Columns,
+    Guess,
+    Table,
+    TableOptions,
+    TableSchema,
+    read_tables,
+    unpacked,
+)
+from starflow_plugins.reading.roles import spelt
+from starflow_plugins.reading.schema import plain
 from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
+from starflow_plugins.reading.values import NUMERIC, TIME, VERDICT, all_are, mostly
+
+ITEMS = "movie film product artist track song book article game business isbn asin sku i"
+_LIKED_FROM = {1: 0.7, 4: 3, 5: 4, 10: 7, 100: 70}  # by the top of the scale
+_STRAY = 0.05  # the share of ratings, at either end, that does not set the scale
 
 
-def _guess(schema: TableSchema, rows: Sequence[Row]) -> list[str]:
-    """A third column of dates, or of seconds since 1970, is the time."""
-    thirds = [row[2] for row in rows if len(row) == 3]
-    timed = thirds and all(len(cell) >= 9 and "." not in cell[:2] for cell in thirds)
-    return ["user", "item", "time"] if timed else ["user", "item", "rating", "time"]
+def _guess(columns: Columns) -> Guess:
+    """After the user and the item, numbers are the rating, and times the time."""
+    further = [
+        "time" if all_are(TIME, c) else "rating" if mostly(f"{NUMERIC}|{VERDICT}", c) else "_"
+        for c in columns[2:]
+    ]
+    roles = [role if role not in further[:i] else "_" for i, role in enumerate(further)]
+    if further == ["rating", "rating"]:  # as in MovieLens, in units of time that we do not know
+        return Guess(["user", "item", "rating", "time"], False)
+    return Guess(["user", "item", *roles], "_" not in roles and not mostly(r"\d\.\d+", columns[1]))
 
 
 SCHEMA = TableSchema(
     {
         "user": "customer client member reviewer visitor person account session uid u",
-        "item": "movie film product artist track song book article game business isbn asin sku i",
+        "item": ITEMS,
         "rating": "rate score star overall grade value liked like bookrating",
         "count": "weight play playcount quantity view click listen listencount",
         "time": f"{TIMES} unixreviewtime ratedat",
     },
     ("user", "item"),
+    numbers={"rating": -np.inf, "count": -np.inf},
     guess=_guess,
 )
 
 
 class RatingsAdapter(TimeOptions, TableOptions, SplitAdapter):
-    """User, item, and perhaps a rating or count and a time: tables, or a scipy sparse matrix."""
+    """Who rated, played or bought what, for recommending: tables, or a scipy sparse matrix."""
 
     name = "ratings"
 
     threshold: float | None = None
-    """The least value that counts as liked. By default 4 of 5 stars, 7 of 10, 70 of 100,
-    or any count. Other rated items are neither learned nor recommended."""
+    """The lowest rating that counts as liked. By default 4 of 5 stars, 3 of 4, 7 of 10, 70 of 100,
+    0.7 of 1, or any count. Items rated lower are neither learned nor recommended to that user."""
     users: Literal["id", "items"] = "id"
-    """A user has a vector of their own, or is the bag of their items."""
+    """How a user is represented: `id` learns a vector for each, and `items` takes the sum of the
+    items that they liked."""
     user_namespace: str = "user"
-    """Where the users live."""
+    """The set of names that users join. Steps that give the same one share users."""
     item_namespace: str = "item"
-    """Where the items live."""
+    """The set of names that items join. Steps that give the same one share items."""
 
     def read(self) -> Triples:
-        tables = {}
-        for split, sources in self.sources.items():
+        splits = {}
+        for split, sources in unpacked(self.sources).items():
             sources = [_from_matrix(each) if hasattr(each, "tocoo") else each for each in sources]
             parts = list(read_tables(sources, SCHEMA, self, self.reading))
             if not parts:
                 raise StarflowError(f"{self.key}: there is no row in {self.describe(split)}")
-            tables[split] = parts
+            splits[split] = self._facts(parts)
         return Triples(
-            **{split: self._facts(parts) for split, parts in tables.items()},
+            **splits,
             namespaces=(self.user_namespace, self.item_namespace),
             reverse=False,
             pooled=self.users == "items",
         )
 
     def _facts(self, parts: list[Table]) -> Any:
-        roles = parts[0].columns
         columns = {
-            end: pa.chunked_array([part.columns[role] for part in parts])
-            for end, role in (("head", "user"), ("tail", "item"))
+            role: pa.chunked_array([part.columns[role] for part in parts])
+            for role in parts[0].parts
         }
-        if role := next((role for role in ("rating", "count") if role in roles), None):
-            values = np.concatenate([part.numbers(role) for part in parts])
-            if self.threshold is None:
-                self.threshold = _threshold(values, role)
-                self.reading.note(f"a {role} of {self.threshold:g} or more counts as liked")
-            liked = values >= self.threshold
-            if not liked.all():
-                columns["weight"] = liked.astype(np.float32)
-                self.reading.note(f"{(~liked).sum():,} rows are below that: known, not learned")
-        elif self.columns is None and (
-            numeric := [
-                n for n, numbers in parts[0].unused.items() if numbers and plain(n)[-2:] != "id"
-            ]
-        ):
-            raise StarflowError(
-                f"{parts[0].lines.source}: cannot tell if {' or '.join(numeric)} is a rating. Set "
-                f"`columns: {{rating: {numeric[0]}}}`; or name the user and item in `columns`, and "
-                "every row counts as liked"
-            )
-        if "time" in roles:
-            texts = pa.chunked_array([part.columns["time"] for part in parts])
-            columns["time"] = Clock(self.time_format, self.reading).times(texts)
-        return pa.table(columns)
+        facts = {"head": columns["user"], "tail": columns["item"]}
+        if "time" in columns:
+            facts["time"] = Clock(self.time_format, self.reading).times(columns["time"])
+        role = next((role for role in ("rating", "count") if role in columns), None)
+        if not self.columns:
+            _require_one_reading(parts[0], role, columns["user"])
+        if role is None:
+            return pa.table(facts)
+        values = np.concatenate([part.numbers(role) for part in parts])
+        may_be_counts = parts[0].layout.header is None and not self.columns
+        if self.threshold is None:
+            counted = role == "count" or (may_be_counts and _are_counts(values))
+            self.threshold = _any(values) if counted else _threshold(values, may_be_counts)
+            self.reading.note(f"a {role} of {self.threshold:g} or more counts as liked")
+        kept, liked = np.ones(len(values), bool), values >= self.threshold
+        if not liked.all():
+            facts["weight"] = liked.astype(np.float32)
+            self.reading.note(f"{(~liked).sum():,} rows are below that: known, not learned")
+        if role == "rating":
+            kept = _latest(facts["head"], facts["tail"], facts.get("time"))
+            self.reading.skip("was rated again later", (~kept).sum())
+        return pa.table(facts) if kept.all() else pa.table(facts).filter(kept)
 
 
-def _threshold(values: Array, role: str) -> float:
-    """Small counts are told from stars by their shape: most of them are the lowest."""
-    top, positive = values.max(), values[values > 0]
-    if not len(positive):
-        return 1.0
-    lowest = positive.min()
-    if role == "rating" and 10 < top <= 100 and np.median(values) > top / 3:
-        return float(min(70, top))
-    counted = role == "count" or top > 10 or top <= 1 or values.min() < 0
-    if counted or (positive == lowest).mean() > 0.5:
-        return float(min(lowest, 1))
-    return float(min(4 if top <= 5 else 7, top))
+def _require_one_reading(table: Table, role: str | None, users: Any) -> None:
+    layout, source = table.layout, table.lines.source
+    if layout.header is None and len(users) >= 20 and len(users.unique()) == 1:
+        option = spelt(layout.roles, None, len(layout.sample))
+        raise StarflowError(f"{source}: this gives only one user; set {option}, or another order")
+    rated = [
+        heading
+        for heading, cells in layout.unused.items()
+        if all_are(f"{NUMERIC}|{VERDICT}", cells) and not plain(heading).endswith(("id", "index"))
+    ]
+    if role is None and layout.header and rated:
+        rating = {"rating": [layout.header.index(rated[0])]}
+        raise StarflowError(
+            f"{source}: cannot tell if {' or '.join(rated)} is a rating. If so, set "
+            f"{spelt(layout.roles | rating, layout.header, 0)}. If every row counts as liked, set "
+            f"{spelt(layout.roles, layout.header, 0)}"
+        )
 
 
-def _from_matrix(matrix: Any) -> dict[str, Array]:
+def _latest(users: Any, items: Any, times: Array | None) -> Array:
+    """Which rows are a user's last rating of an item: by time, and then by place in the file."""
+    pairs = combine(encode([users], exact=False)[1][0], encode([items], exact=False)[1][0])
+    if run_starts(np.sort(pairs)).all():
+        return np.ones(len(pairs), bool)
+    keys = [pairs] if times is None else [np.nan_to_num(times, nan=-np.inf), pairs]
+    order = np.lexsort(keys)[::-1]
+    return np.bincount(order[run_starts(pairs[order])], minlength=len(pairs)) > 0
+
+
+def _any(values: Array) -> float:
+    """The threshold at which any value above 0 is liked."""
+    return float(values[values > 0].min(initial=1))
+
+
+def _are_counts(values: Array) -> bool:
+    """Counts have a long tail, which no scale of ratings has."""
+    high = np.quantile(values, 1 - _STRAY)
+    return bool(high > 100 or (high > 10 and np.median(values) <= high / 3))
+
+
+def _threshold(values: Array, may_be_counts: bool) -> float:
+    low, high = np.quantile(values, [_STRAY / 2, 1 - _STRAY], method="nearest")
+    top = values.max()
+    if top <= 0 or (top <= 1 and not (values % 1).any()) or (low < 0 and -2 * low >= high):
+        return _any(values)  # yes or no; or a scale from dislike to like, round 0
+    scale, reached = (min((s for s in _LIKED_FROM if s >= v), default=0) for v in (high, top))
+    scale = reached if {scale, reached} <= {4, 5} or (high == low and reached) else scale
+    threshold = float(min(_LIKED_FROM.get(scale, 1), top))
+    if not scale or (scale == 100 and top <= 50):
+        doubt = "are on no usual scale"
+        threshold = round(0.7 * high) if np.median(values) > high / 3 else _any(values)
+    elif scale != reached:
+        doubt = f"seem to end at {scale}, but a few are higher"
+    elif may_be_counts and scale > 1 and (values == 1).mean() > 0.5:
+        doubt = "are mostly 1, so they may be counts, which need a threshold of 1"
+    else:
+        return threshold
+    raise StarflowError(
+        f"the ratings, from {values.min():g} to {top:g}, {doubt}; "
+        f"give the lowest that counts as liked, such as `threshold: {threshold:g}`"
+    )
+
+
+def _from_matrix(matrix: Any) -> dict[int, Array]:
     """Rows are users and columns items, each named by its number."""
     entries = matrix.tocoo()
     stored = entries.data != 0
-    return {
-        "user": entries.row[stored],
-        "item": entries.col[stored],
-        "rating": entries.data[stored] * 1,
-    }
+    return dict(enumerate([entries.row[stored], entries.col[stored], entries.data[stored] * 1]))

@@ -1,9 +1,7 @@
 """The `text` adapter: labelled text, documents, and running text for word vectors."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -21,66 +19,36 @@ from starflow.api import (
     Pairing,
     Ragged,
     Share,
+    as_names,
     composed,
     rewrite,
     split_at_spaces,
     to_numpy,
 )
+from starflow_plugins.adapters.attributes import listed
+from starflow_plugins.adapters.text_tables import (
+    SCHEMA,
+    TABLE_FORMATS,
+    UNLABELLED,
+    are_documents,
+    list_separator,
+)
 from starflow_plugins.reading import (
     LIST_SEPARATOR,
+    File,
     Lines,
     Table,
     TableOptions,
-    TableSchema,
-    TextFile,
-    ending,
+    detect_format,
+    opened,
     read_lines,
     read_tables,
+    unpacked,
 )
-from starflow_plugins.reading.layout import SAMPLE, Row
-from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
+from starflow_plugins.reading.schema import SAMPLE
+from starflow_plugins.reading.times import Clock, TimeOptions
 
-TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
-TEXTS = (
-    "review reviewtext content body sentence message comment title description question query "
-    "utterance tweet headline summary abstract"
-)
-LABELS = (
-    "class category categories tag intent sentiment topic target genre polarity y type rating star "
-    "answer document passage response"
-)
 _WEIGHT = "__weight__:"
-
-
-def _guess(schema: TableSchema, rows: Sequence[Row]) -> list[str]:
-    """The label is the column with the fewest words, then values; row numbers are passed over."""
-    columns = list(zip(*rows, strict=True))
-    wordy = [
-        (np.mean([len(c.split()) for c in col]) > 2, len(set(col)), sum(map(len, col)))
-        for col in columns
-    ]
-    counters = [len(set(col)) == len(col) > 2 and all(map(str.isdecimal, col)) for col in columns]
-    roles = ["_" if counter and len(columns) > 2 else "text" for counter in counters]
-    if "label" not in schema.required and any(many for many, _, _ in wordy):
-        return ["text" if many else "_" for many, _, _ in wordy]
-    if "label" in schema.required and len(columns) > 1:
-        prose = all(many for many, _, _ in wordy)  # then the last is the document to find
-        roles[-1 if prose else min(range(len(columns)), key=wordy.__getitem__)] = "label"
-    return roles
-
-
-SCHEMA = TableSchema(
-    {"text": TEXTS, "label": LABELS, "weight": "", "time": TIMES},
-    ("text", "label"),
-    prose=("text", "label"),
-    guess=_guess,
-)
-UNLABELLED = TableSchema(
-    {"text": TEXTS, "label": LABELS, "time": TIMES},
-    ("text",),
-    prose=("text", "label"),
-    guess=_guess,
-)
 
 
 def _sizes(lists: Any) -> Array:
@@ -88,41 +56,45 @@ def _sizes(lists: Any) -> Array:
 
 
 class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
-    """Text from fastText and labelDoc files, tables, plain files and Python lists."""
+    """Text to classify, search or learn word vectors from: tables, fastText files, plain text."""
 
     name = "text"
 
     pairing: Pairing = "input-label"
-    """`input-label` labels or searches text; `one-rest` finds a sentence's article, `one-one` its
-    fellow sentence; `window` learns word vectors."""
+    """What is learned from what. `input-label`: a text's labels, or the document that answers it.
+    `one-rest`: a sentence's article. `one-one`: related sentences. `window`: word vectors."""
     format: Literal["fasttext", "labeldoc", "table", "plain"] | None = None
-    """By default, as the file's name and first lines show."""
+    """How a file is laid out. `fasttext` marks labels, as in `__label__food cold soup`; `labeldoc`
+    has tabs between a line's texts. By default, as the file's ending and first lines show."""
     ngrams: Annotated[int, Field(ge=1, le=8)] = 1
-    """The longest run of words that is a feature. By default 2 for labelled text, else 1."""
+    """Adds word n-grams up to this length as features. By default 2 for labelled text, else 1."""
     min_count: Count = 1
-    """Rarer words and n-grams get no vector. By default 5 under `window`, else 1."""
+    """Words and n-grams that occur fewer times get no vector. By default 5 for word vectors."""
     min_label_count: Count = 1
-    """Rarer labels get no vector."""
+    """Labels that occur fewer times are left out."""
     label_prefix: Annotated[str, Field(min_length=1)] = "__label__"
     """What marks a label in the fastText format."""
     keep_prefix: bool = False
-    """Whether a label's name keeps its prefix."""
+    """Whether the label `__label__food` keeps that name, or is called `food`."""
     label_separator: Annotated[str, Field(min_length=1)] = "|"
-    """What stands between several labels in one cell of a table."""
+    """What stands between several labels in one cell, as in `food|service`. Unless this is set, so
+    does a comma or a semicolon between values that are also labels by themselves."""
     answers: Literal["labels", "documents"] | None = None
-    """What a table's label column holds. By default, documents if its cells are sentences."""
+    """What a table's label column holds. A label has a vector of its own, and a document is the
+    bag of its words. By default, documents if the cells are sentences that seldom repeat."""
     window: Count | tuple[Count, Annotated[int, Field(ge=0, le=2**30)]] = 5
-    """How many words on each side predict a word; or [before, after]."""
+    """For word vectors, how many words on each side predict a word; or `[before, after]`."""
     subsample: Share = 1e-4
-    """Words more frequent than this share are often left out of windows; 0 keeps them all."""
+    """Thins out frequent words in windows, as word2vec's `sample` does. 0 keeps them all."""
     words: NonNegative = 0.0
-    """The weight of a second task, which learns each word from its window."""
+    """Also learns word vectors from the same text, as a second task with this weight."""
     documents: Source | None = None
-    """The documents that held-out answers are ranked among, one a line."""
+    """For evaluating search, a file of the documents to rank, one a line. By default, the answers
+    of the held-out rows."""
     word_namespace: str = "word"
-    """Where the words live."""
+    """The set of names that words join. Steps that give the same one share word vectors."""
     label_namespace: str = "label"
-    """Where the labels live."""
+    """The set of names that labels join. With `entity`, texts are labelled with a graph's nodes."""
 
     @property
     def _tokenizer(self) -> Tokenizer:
@@ -130,8 +102,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
 
     def read(self) -> Records:
         splits = {}
-        for split, sources in self.sources.items():
-            parts = [part for source in sources for part in self._records(source) if len(part)]
+        for split, sources in unpacked(self.sources).items():
+            parts = [
+                part for source in opened(sources) for part in self._records(source) if len(part)
+            ]
             if len({(part.groups is None, part.inputs is None) for part in parts}) > 1:
                 raise StarflowError(f"{self.key}: {self.describe(split)} are not in one format")
             if not parts:
@@ -176,20 +150,20 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
     def _records(self, source: Any) -> list[RecordSet]:
         form: str | None = self.format
         lines = None
-        if not isinstance(source, Path) and not hasattr(source, "columns"):
-            source = source if isinstance(source, dict | tuple) else list(source)
-        if isinstance(source, Path) or (
-            isinstance(source, list | tuple) and source and isinstance(source[0], str)
-        ):
-            suffix = ending(source) if isinstance(source, Path) else ""
-            named = suffix in TABLE_ENDINGS
-            if form is None and (not named or suffix in (".csv", ".tsv")):
-                is_file = isinstance(source, Path)
-                source = TextFile(source, self.encoding) if isinstance(source, Path) else source
-                first = source.first if is_file else Lines.of(source)
-                form = self._format_of(first.texts[:SAMPLE].to_pylist(), named, is_file)
-            if form not in (None, "table"):
-                lines = Lines.whole(read_lines(source, self.encoding)).filled(self.reading)
+        if not isinstance(source, File | dict | tuple) and not hasattr(source, "columns"):
+            source = list(source)
+        if isinstance(source, File):
+            suffix = detect_format(source)
+            if form is None and (suffix not in TABLE_FORMATS or suffix in (".csv", ".tsv")):
+                first = source.first_lines(self.encoding)[:SAMPLE]
+                form = self._format_of(first, suffix in TABLE_FORMATS, is_file=True)
+        elif isinstance(source, list | tuple) and source and isinstance(source[0], str):
+            first = Lines.of(source[:SAMPLE]).texts.to_pylist()
+            form = form or self._format_of(first, named_as_table=False, is_file=False)
+        else:
+            form = "table"
+        if form not in (None, "table"):
+            lines = Lines.whole(read_lines(source, self.encoding)).filled(self.reading)
         if lines is None:
             schema = SCHEMA if self.pairing == "input-label" else UNLABELLED
             tables = list(read_tables([source], schema, self, self.reading))
@@ -207,9 +181,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         texts = [text for text in texts if text.strip()]
         marked = re.compile(rf"(^|\s){re.escape(self.label_prefix)}")
         tabbed = [text.split("\t") for text in texts if "\t" in text.strip()]
-        if any(map(marked.search, texts)) and not (
-            named_as_table and not any("\t" in t for t in texts)
-        ):
+        # In a table, a cell may be marked as a label; in fastText, words follow the mark.
+        leading = re.compile(rf"{re.escape(self.label_prefix)}[^\s,;]+\s")
+        is_cell = named_as_table and not tabbed and not all(map(leading.match, texts))
+        if any(map(marked.search, texts)) and not is_cell:
             return "fasttext"
         if self.columns or self.separator or self.header is not None:
             return "table"
@@ -323,19 +298,13 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             return self._from_parts(parted, parted != texts)
         answers = table.columns["label"]
         if self.answers is None:
-            wordy = (
-                np.mean(
-                    [
-                        len(text.split(self.label_separator)[0].split())
-                        for text in answers[:SAMPLE].to_pylist()
-                    ]
-                )
-                > 4
-            )
+            wordy = are_documents(answers[:SAMPLE].to_pylist(), self.label_separator)
             self.answers = "documents" if wordy else "labels"
-        weights = (
-            table.numbers("weight", lowest=0).astype("f4") if "weight" in table.columns else None
-        )
+        is_open = self.answers == "labels" and "label_separator" not in self.model_fields_set
+        if is_open and (mark := list_separator(answers)):
+            self.label_separator = mark
+            self.reading.note(f"{mark!r} stands between labels; if not, set `label_separator`")
+        weights = table.numbers("weight").astype("f4") if "weight" in table.parts else None
         if self.answers == "documents":
             bags = self._bags(pc.replace_substring(answers, LIST_SEPARATOR, " "))
             filled = bags.lists.sizes > 0
@@ -351,17 +320,9 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         """With the rows as they were written, and their times."""
         between = {"label": self.label_separator}
         rows = {
-            role: pc.replace_substring(column, LIST_SEPARATOR, between.get(role, " "))
+            role: pc.replace_substring(as_names(column), LIST_SEPARATOR, between.get(role, " "))
             for role, column in table.columns.items()
         }
         clock = Clock(self.time_format, self.reading)
         times = clock.times(rows["time"]) if "time" in rows else None
         return replace(records, source=pa.table(rows), time=times)
-
-
-def listed(cells: Names, separator: str) -> Bags:
-    """Cells that list names."""
-    lists = pc.split_pattern(pc.replace_substring(cells, separator, LIST_SEPARATOR), LIST_SEPARATOR)
-    return Bags.of_arrow(
-        type(lists).from_arrays(lists.offsets, pc.utf8_trim_whitespace(lists.values))
-    )

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from starflow import Bags, Features, SplitAdapter, StarflowError, Step, Tokenizer, Triples
+from starflow import Bags, Features, Source, SplitAdapter, StarflowError, Step, Tokenizer, Triples
 from starflow.api import (
     ROLES,
     SPLITS,
@@ -29,77 +29,74 @@ from starflow.api import (
     find,
     to_numpy,
 )
+from starflow_plugins.adapters import edges, nodes
+from starflow_plugins.adapters.attributes import attributes
 from starflow_plugins.rdf import files, paging, terms
 from starflow_plugins.rdf.options import EndpointOptions, Iri
-from starflow_plugins.reading import Table, TableOptions, TableSchema, ending, read_tables
-from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
+from starflow_plugins.reading import File, Table, TableOptions, opened, read_tables, unpacked
+from starflow_plugins.reading.times import Clock, TimeOptions
 
-HEADS = "subject source src from lhs left entity1 node1 e1 start subj headentity s h"
-TAILS = "object target dst to rhs right entity2 node2 e2 end obj tailentity dest destination o t"
-RELATIONS = "predicate rel relationship property relationtype edgetype pred edge type link p r"
-SCHEMA = TableSchema(
-    {"head": HEADS, "relation": RELATIONS, "tail": TAILS, "weight": "", "time": TIMES}, ROLES
-)
+SCHEMA = edges.TRIPLES
 FEATURE_WEIGHT = 0.1  # more makes entities resemble their namesakes
-_NOTHING = pa.table(dict.fromkeys(ROLES, as_names([])))
 _WORDS = 32  # of a literal; the rest would slow training for little gain
 
 
-def _batches(tables: Iterable[Table], clock: Clock) -> Iterator[Any]:
-    for table in tables:
-        columns = dict(table.columns)
-        if "weight" in columns:
-            columns["weight"] = table.numbers("weight", lowest=0)
-        if "time" in columns:
-            columns["time"] = clock.times(columns["time"])
-        yield pa.table(columns)
-
-
 def facts_of(tables: Iterable[Table], clock: Clock) -> Any:
-    """Rows with any of the roles of Triples, as one Arrow table."""
-    return pa.concat_tables(list(_batches(tables, clock)) or [_NOTHING])
-
-
-def _is_rdf(source: Any) -> bool:
-    return isinstance(source, Path) and ending(source) in files.FORMATS
+    """Every row, as one Arrow table with the columns that Triples takes."""
+    return pa.concat_tables([edges.facts_in(table, clock) for table in tables] or [edges.NOTHING])
 
 
 class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
-    """Facts from tables, tuples, data frames, RDF files, an Oxigraph store or a SPARQL endpoint."""
+    """A knowledge graph, from tables, RDF files, an Oxigraph store or a SPARQL endpoint."""
 
     name = "triples"
 
+    nodes: Source | None = None
+    """The table of nodes of a property graph, such as `id,name,type`. It gives the entities
+    readable labels and features. For more control over it, use a `features` step."""
+    decisions: Source | None = None
+    """Reviewed predictions, as rows of head, relation, tail, and `accepted` or `rejected`. Accepted
+    facts join the training split. Rejected ones are kept as false facts, and never learned."""
     store: Path | None = None
-    """The folder of an Oxigraph store, which is opened read-only."""
+    """The folder of an Oxigraph store to read in place of files. It is opened read-only."""
     query: str | None = None
-    """A SELECT of three variables for the endpoint. By default, all its facts."""
+    """A SPARQL SELECT that chooses the endpoint's facts, such as `SELECT ?s ?p ?o { ?s ?p ?o }`. It
+    must have three variables. By default, all facts are read."""
     page: Count = 200_000
-    """The most rows to ask the endpoint for at once."""
+    """The most rows to ask the endpoint for in one request."""
     graphs: Words | None = None
-    """The named graphs to read, and `default`. By default, all but those of predictions."""
+    """The named graphs to read; `default` is the default graph. By default, all but those that
+    hold starflow's predictions."""
     prefixes: dict[Annotated[str, Field(pattern=r"^[\w.-]*$")], Iri] = {}
-    """Short names for IRIs, beside those that the files declare."""
+    """Short names for IRIs in options, queries and output, such as `{ex: "https://example.org/"}`.
+    Those that the files declare are known already."""
     base: Iri = "file:///"
-    """What relative IRIs start from."""
+    """The IRI that relative IRIs in a file are resolved against."""
     relations: Words | None = None
-    """Only these relations are read."""
+    """The relations to read, such as `[treats, causes]`. By default, all of them."""
     exclude: Words = []
-    """These relations are left out, with their literals."""
+    """Relations to leave out, with their literals."""
     features: Words = []
-    """Relations, such as rdf:type, whose tails join the head's bag and are not facts."""
+    """Relations to treat as attributes of the head, such as `rdf:type`. Their facts describe an
+    entity, and are not predicted."""
     literals: bool = True
-    """Whether literals join their subject's bag: the first 32 words of text, or a typed value."""
+    """Whether RDF literals describe their subject. A text gives its first 32 words, and a number or
+    a date the range that it falls in."""
     languages: Words | None = None
-    """Literals in other languages are left out. Labels prefer these, or else English."""
+    """The languages of the literals to use, such as `[en, de]`. By default all are used, and labels
+    are shown in English where there is a choice."""
     feature_weight: NonNegative = FEATURE_WEIGHT
-    """How much a bag counts beside an entity's own vector."""
+    """How much its features count in an entity's vector, beside the part learned for it alone."""
+    add_names: bool = False
+    """Whether an entity that has features but no fact gets a vector, and can be an answer."""
     target: Words = []
-    """The relations that splitting, stopping, tuning and metrics serve. All of them still train."""
+    """The relations that you want to predict, such as `treats`. Only their facts are held out and
+    measured, though all relations are trained on."""
     namespace: str = "entity"
-    """Where the heads and tails live."""
+    """The set of names that heads and tails join. Steps that give the same one share entities."""
     symmetric: Words = []
-    """Relations that hold both ways round, beside any owl:SymmetricProperty. `split` holds a fact
-    of these out together with its mirror."""
+    """Relations that hold both ways round, such as `married_to`, beside any owl:SymmetricProperty.
+    `split` holds such a fact out together with its mirror."""
 
     _prefixes: dict[str, str] = PrivateAttr(default_factory=dict)
     _literals: list[Any] = PrivateAttr(default_factory=list)
@@ -135,21 +132,18 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         return [composed(terms.expanded(name, self._prefixes | self.prefixes)) for name in names]
 
     def read(self) -> dict[str, Data]:
-        """RDF is read whole, and first, for its prefixes; tables pass in batches."""
-        graphs = {"train": [self._from_rdf([self.store])]} if self.store or self.endpoint else {}
-        for split, sources in self.sources.items():
-            if rdf := list(filter(_is_rdf, sources)):
-                graphs[split] = [self._from_rdf(rdf)]
-        described: list[Any] = []
+        sources, described = unpacked(self.sources), [edges.NOTHING]
+        false: list[Any] = []
         clock = Clock(self.time_format, self.reading)
         splits: dict[str, Any] = {}
-        for split in (s for s in SPLITS if s in graphs or s in self.sources):
-            sources = [source for source in self.sources.get(split, ()) if not _is_rdf(source)]
-            batches = _batches(read_tables(sources, SCHEMA, self, self.reading), clock)
-            features = described if split == "train" else None
-            splits[split] = self._chosen(chain(batches, graphs.get(split, ())), features)
+        for split in (s for s in SPLITS if s in sources or s == "train"):
+            batches = self._batches(sources.get(split), clock, false)
+            if split == "train" and self.decisions:
+                batches = self._with_decisions(batches, false)
+            splits[split] = self._chosen(batches, described if split == "train" else None)
         data = Triples(
             **splits,
+            false=false,
             namespaces=(self.namespace,) * 2,
             target=self._full(self.target),
             symmetric_relations=self._full(self.symmetric),
@@ -157,7 +151,47 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             anonymous=bool(self._literals),
         )
         self._suspect_header(data)
-        return {"": data} | self._extras(data, pa.concat_tables([_NOTHING, *described]))
+        found = {"": data} | self._extras(data, pa.concat_tables(described))
+        if self.nodes:
+            known = data.names[self.namespace]
+            found |= nodes.beside_edges(self.nodes, self, self.reading, known, **self._settings)
+        return found
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """Of the entities' Features."""
+        spaces = (self.namespace, "word")
+        return {"namespaces": spaces, "weight": self.feature_weight, "add_names": self.add_names}
+
+    def _batches(self, sources: list[Any] | None, clock: Clock, false: list[Any]) -> Iterator[Any]:
+        """RDF is read whole, and now, for its prefixes. From the first table on, files are opened
+        only as their rows are wanted, which pass in batches."""
+        if sources is None:
+            return iter([self._graph([self._from_store()])])
+        statements: list[Any] = []
+        inputs = opened(sorted(sources, key=lambda each: not files.named_rdf(each)))
+        for source in inputs:
+            if not (isinstance(source, File) and (syntax := files.syntax_of(source))):
+                tables = read_tables(chain([source], inputs), SCHEMA, self, self.reading)
+                rows = edges.true_rows(tables, self.reading, false)
+                graphs = [self._graph(statements)] if statements else []
+                return chain((edges.facts_in(table, clock) for table in rows), graphs)
+            found, declared = files.read_file(source, syntax, self.base, self, self.reading)
+            self._prefixes = terms.PREFIXES | self._prefixes | declared
+            statements.append(self._in_chosen_graphs(found))
+        return iter([self._graph(statements)])
+
+    def _with_decisions(self, batches: Iterator[Any], false: list[Any]) -> Iterator[Any]:
+        """An accepted fact has the weight 1 and no time, where other facts have those."""
+        last = edges.NOTHING
+        for last in batches:
+            yield last
+        options = TableOptions(encoding=self.encoding, bad_rows=self.bad_rows)
+        tables = read_tables(self.decisions or (), edges.DECISIONS, options, self.reading)
+        for table in edges.true_rows(tables, self.reading, false):
+            columns = {role: table.columns[role] for role in ROLES}
+            columns |= {"weight": np.ones(len(table)), "time": np.full(len(table), np.nan)}
+            yield pa.table({name: columns[name] for name in last.column_names})
 
     def _chosen(self, batches: Iterable[Any], described: list[Any] | None) -> Iterator[Any]:
         """The rows that are facts. The training split gives its features to `described`, and must
@@ -186,37 +220,32 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             linking = " that links two nodes" if self._literals else ""
             raise StarflowError(f"{self.key}: there is no fact{linking} in {where}")
 
-    def _from_rdf(self, paths: list[Path | None]) -> Any:
-        """No path stands for the endpoint."""
+    def _in_chosen_graphs(self, statements: Any) -> Any:
+        return files.chosen_graphs(
+            statements, self.graphs and self._full(self.graphs), self.reading
+        )
+
+    def _from_store(self) -> Any:
+        """The statements of the Oxigraph store or of the endpoint."""
         self._prefixes = terms.PREFIXES | self._prefixes
-        parts = []
-        for i, path in enumerate(paths):
-            if path is None:
-                chosen = None if self.relations is None else [*self.relations, *self.features]
-                scope = paging.Scope(
-                    self.query,
-                    self.graphs and self._full(self.graphs),
-                    chosen and self._full(chosen),
-                    self.literals,
-                    self._prefixes | self.prefixes,
-                )
-                parts.append(paging.read_endpoint(self, scope, self.page, self.reading))
-                continue
-            statements, declared = (
-                (files.read_store(path), {})
-                if path == self.store
-                else files.read_file(path, self.base)
-            )
-            self._prefixes |= declared
-            statements = files.chosen_graphs(
-                statements, self.graphs and self._full(self.graphs), self.reading
-            )
-            parts.append(terms.scoped(statements, i) if i else statements)
+        if self.store:
+            return self._in_chosen_graphs(files.read_store(self.store))
+        chosen = None if self.relations is None else [*self.relations, *self.features]
+        scope = paging.Scope(
+            self.query,
+            self.graphs and self._full(self.graphs),
+            chosen and self._full(chosen),
+            self.literals,
+            self._prefixes | self.prefixes,
+        )
+        return paging.read_endpoint(self, scope, self.page, self.reading)
+
+    def _graph(self, documents: list[Any]) -> Any:
+        """The facts among these statements. Their literals are set aside."""
+        parts = [terms.scoped(each, i) if i else each for i, each in enumerate(documents)]
         graph = terms.Graph.of(pa.concat_tables(parts), self.reading)
         facts, literals = graph.facts, graph.literals
-        if paths == [
-            self.store
-        ]:  # a store's order varies, and the order of facts moves the vectors
+        if self.store:  # a store's order varies, and the order of facts moves the vectors
             facts = facts.sort_by([(role, "ascending") for role in ROLES])
             literals = literals.sort_by([(column, "ascending") for column in literals.column_names])
         self._literals.append(literals)
@@ -231,8 +260,9 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
 
     def _extras(self, data: Triples, described: Any) -> dict[str, Data]:
         extras: dict[str, Data] = {}
-        pairs = [(described["head"], concatenated([described["relation"], described["tail"]], "="))]
-        owners, bags = [], []
+        pairs = as_names(concatenated([described["relation"], described["tail"]], "="))
+        owners = [as_names(described["head"])]
+        bags = [Bags(Ragged.singles(np.arange(len(pairs))), pairs)]
         if self._literals or self.prefixes:
             literals = pa.concat_tables(self._literals) if self._literals else None
             prefixes = self._prefixes | self.prefixes
@@ -244,18 +274,16 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             self.reading.skip("is a literal that was not chosen", (~wanted).sum())
             typed = to_numpy(literals["typed"])
             values, texts = literals.filter(wanted & typed), literals.filter(wanted & ~typed)
-            pairs.append((values["head"], concatenated([values["relation"], values["text"]], "=")))
+            if len(values):
+                owners.append(as_names(values["head"]))
+                bags.append(attributes(as_names(values["relation"]), as_names(values["text"])))
             words = Tokenizer()(pc.utf8_slice_codeunits(as_names(texts["text"]), 0, 16 * _WORDS))
             owners.append(as_names(texts["head"]))
             bags.append(replace(words, lists=words.lists.keep(words.lists.positions < _WORDS)))
-        for heads, attributes in pairs:
-            owners.append(as_names(heads))
-            bags.append(Bags(Ragged.singles(np.arange(len(heads))), as_names(attributes)))
         names = pa.concat_arrays(owners)
         if len(names) and (find(names, data.names[self.namespace]) >= 0).any():
-            spaces = (self.namespace, "word")
             extras["features"] = Features(
-                names, Bags.stacked(bags), spaces, self.feature_weight, Tokenizer(), 2
+                names, Bags.stacked(bags), tokenizer=Tokenizer(), min_count=2, **self._settings
             )
             self.reading.note(f"{len(names):,} literals and attributes describe the entities")
         return extras

@@ -1,6 +1,8 @@
 """Statements from RDF files and from an Oxigraph store on disk."""
 
+import codecs
 import io
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -14,13 +16,16 @@ import pyarrow.compute as pc
 from starflow import StarflowError
 from starflow.api import TEXT, Reading, as_names, to_numpy
 from starflow_plugins.rdf.terms import MARKER, TYPE, oxigraph, starts
-from starflow_plugins.reading import ending, opened, read_xml
+from starflow_plugins.reading import File, TableOptions, detect_format, ending, read_xml
 
 FORMATS = {
     ".nt": "N_TRIPLES",
     ".nq": "N_QUADS",
     ".ttl": "TURTLE",
+    ".n3": "TURTLE",
+    ".turtle": "TURTLE",
     ".trig": "TRIG",
+    ".rdfs": "RDF_XML",
     ".rdf": "RDF_XML",
     ".owl": "RDF_XML",
     ".xml": "RDF_XML",
@@ -56,20 +61,54 @@ def _statements(quads: Iterator[Any]) -> Any:
     return pa.concat_tables([empty, *(part.result() for part in parts)])
 
 
-def read_file(path: Path, base: str) -> tuple[Any, dict[str, str]]:
-    """Its statements and its prefixes."""
-    ox, form = oxigraph(), FORMATS[ending(path)]
-    with io.BufferedReader(read_xml(path)) if form == "RDF_XML" else opened(path) as file:
-        if file.peek(3).startswith(b"\xef\xbb\xbf"):  # type: ignore[attr-defined]
-            file.read(3)
+def named_rdf(source: Any) -> bool:
+    return isinstance(source, Path) and ending(source) in FORMATS
+
+
+def syntax_of(file: File) -> str | None:
+    """Its RDF syntax, as its first bytes show or else its ending. None if it is no RDF."""
+    syntax = FORMATS.get(detect_format(file))
+    if syntax == "TURTLE" and file.ending in (".trig", ".nq"):
+        return "TRIG"
+    if syntax == "RDF_XML" and re.match(
+        rb"\s*(#|_:|<\w+:[^\s>]*>\s*(<\w+:[^\s>]*>|a)\s)", file.head
+    ):
+        return "TURTLE"
+    if syntax is None and re.match(rb"(<\w+:\S*> |_:\S+ ){2}\S.* \.\r?\n", file.head):
+        return "N_QUADS"
+    return syntax
+
+
+def _well_formed(parser: Any, file: File, options: TableOptions, reading: Reading) -> Iterator[Any]:
+    """The parser goes on with the next statement after an error."""
+    last = None
+    while True:
         try:
-            parser = ox.parse(file, getattr(ox.RdfFormat, form), base_iri=base)
-            return _statements(parser), parser.prefixes
+            yield from parser
+            return
         except SyntaxError as error:
-            line = f", line {error.lineno}" if error.lineno else ""
-            raise StarflowError(f"{path}{line}: {error.msg}") from None
-        except (ValueError, MemoryError) as error:
-            raise StarflowError(f"cannot read {path}: {error}") from None
+            if error.lineno != last:
+                place, last = f"{file.source}, line {error.lineno}", error.lineno
+                options.reject(reading, "is no valid statement", 1, place, error.msg)
+
+
+def read_file(
+    file: File, syntax: str, base: str, options: TableOptions, reading: Reading
+) -> tuple[Any, dict[str, str]]:
+    """Its statements and its prefixes."""
+    ox, stream = oxigraph(), io.BufferedReader(read_xml(file)) if syntax == "RDF_XML" else file
+    if stream.peek(3).startswith(codecs.BOM_UTF8):
+        stream.read(3)
+    try:
+        parser = ox.parse(stream, getattr(ox.RdfFormat, syntax), base_iri=base)
+        is_nested = syntax in ("RDF_XML", "JSON_LD")  # nothing after an error can be trusted
+        quads = parser if is_nested else _well_formed(parser, file, options, reading)
+        return _statements(quads), parser.prefixes
+    except SyntaxError as error:
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise StarflowError(f"{file.source}{line}: {error.msg}") from None
+    except (ValueError, MemoryError) as error:
+        raise StarflowError(f"cannot read {file.source}: {error}") from None
 
 
 def read_store(path: Path) -> Any:

@@ -3,8 +3,6 @@
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +11,7 @@ import pyarrow.compute as pc
 
 from starflow import StarflowError
 from starflow.api import TEXT, Array, Names, Reading, as_names, to_numpy
-from starflow_plugins.reading.files import opened
+from starflow_plugins.reading.files import File, opened
 
 LONGEST_LINE = 2**27  # characters, after decompression
 _BLOCK = 2**21
@@ -34,6 +32,11 @@ class Lines:
         return cls("the data", texts, np.arange(1, len(texts) + 1), "item")
 
     @classmethod
+    def rows(cls, source: object, count: int, first: int = 1) -> Self:
+        """For a source that has rows but no lines of text."""
+        return cls(str(source), pa.nulls(count, TEXT), np.arange(first, first + count), "row")
+
+    @classmethod
     def whole(cls, batches: Iterable["Lines"]) -> "Lines":
         """One source's batches as one."""
         parts = list(batches) or [cls.of([])]
@@ -49,14 +52,15 @@ class Lines:
     def error(self, row: int, message: str) -> StarflowError:
         return StarflowError(f"{self.place(row)}: {message}")
 
-    def __getitem__(self, rows: slice) -> "Lines":
-        return Lines(self.source, self.texts[rows], self.numbers[rows], self.unit)
+    def __getitem__(self, rows: slice | Array) -> "Lines":
+        texts = self.texts[rows] if isinstance(rows, slice) else self.texts.filter(rows)
+        return Lines(self.source, texts, self.numbers[rows], self.unit)
 
     def without(self, unwanted: Array, reading: Reading, reason: str) -> "Lines":
         if not unwanted.any():
             return self
         reading.skip(reason, int(unwanted.sum()), self.place(int(unwanted.argmax())))
-        return Lines(self.source, self.texts.filter(~unwanted), self.numbers[~unwanted], self.unit)
+        return self[~unwanted]
 
     def filled(self, reading: Reading) -> "Lines":
         blank = to_numpy(pc.utf8_is_space(self.texts)) | (
@@ -65,9 +69,9 @@ class Lines:
         return self.without(blank, reading, "blank")
 
 
-def _blocks(path: Path, encoding: str) -> Iterator[str]:
+def _blocks(file: File, encoding: str) -> Iterator[str]:
     """Whole lines, without the last one's end. Undecodable bytes come as lone surrogates."""
-    with opened(path) as file, io.TextIOWrapper(file, encoding, "surrogateescape") as text:
+    with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
         pieces, length = [text.read(1).removeprefix("\ufeff")], 0
         while block := text.read(_BLOCK):
             whole, end, rest = block.rpartition("\n")
@@ -81,27 +85,17 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
             yield last.removesuffix("\n")
 
 
-class TextFile:
-    """A file whose first lines can be looked at before it is read. A pipe opens only once."""
-
-    def __init__(self, path: Path, encoding: str) -> None:
-        rest = read_lines(path, encoding)
-        self.path, self.first = path, next(rest, Lines.of([]))
-        self.batches = chain([self.first], rest)
-
-
 def read_lines(source: Any, encoding: str = "utf-8") -> Iterator[Lines]:
-    """`source` is a path, a TextFile, or strings in Python. CR, LF and CRLF all end a line."""
-    if isinstance(source, TextFile):
-        yield from source.batches
-        return
-    if not isinstance(source, Path):
-        yield Lines.of(source)
-        return
-    first = 1
+    """`source` is a path, a File, or strings in Python. CR, LF and CRLF all end a line."""
+    for each in opened([source]):
+        yield from _decoded(each, encoding) if isinstance(each, File) else [Lines.of(each)]
+
+
+def _decoded(file: File, encoding: str) -> Iterator[Lines]:
+    source, first = file.source, 1
     advice = "set `encoding`, such as latin-1, cp1252 or utf-16, or save the file as UTF-8"
     try:
-        for block in _blocks(source, encoding):
+        for block in _blocks(file, encoding):
             try:
                 if "\0" in block:
                     raise UnicodeEncodeError(encoding, block, block.index("\0"), 0, "")

@@ -1,11 +1,10 @@
-"""Tables from delimited files, JSON Lines, Parquet and data frames, as columns of text by role."""
+"""Tables from any source, as batches of columns by role."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from pathlib import Path
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,43 +12,80 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.api import (
-    NUMBER,
-    TEXT,
-    Array,
-    Names,
-    Reading,
-    as_names,
-    as_text,
-    concatenated,
-    encode,
-    offsets_of,
-    to_numpy,
-    whole,
-)
-from starflow_plugins.reading import layout
-from starflow_plugins.reading.files import ending, opened
-from starflow_plugins.reading.layout import SPACES, Layout, TableOptions, TableSchema
-from starflow_plugins.reading.lines import Lines, TextFile, read_lines
+from starflow.api import Array, Names, Reading, concatenated, to_numpy
+from starflow_plugins.reading import dialects, formats, layout, values
+from starflow_plugins.reading.dialects import Dialect, says
+from starflow_plugins.reading.fields import Rows, split
+from starflow_plugins.reading.files import File, opened
+from starflow_plugins.reading.formats import LIST_SEPARATOR, Batch, as_cells
+from starflow_plugins.reading.lines import Lines, read_lines
+from starflow_plugins.reading.roles import Roles, chosen_by, dialect_of, find_roles, spelt
+from starflow_plugins.reading.schema import SAMPLE, Columns, Row, TableOptions, TableSchema
 
-LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
-_PARQUET_ROWS = 2**20
-_SEPARATOR_NAMES = {"\t": "tabs", SPACES: "spaces", ",": "commas", ";": "semicolons"}
+_COMMENT = re.compile(r"[#%]([\s#%]|$)|sep=.$|\s*$")
+_MAY_BE_EMPTY = ("time", "truth", "negated", "direction")
+_NO_TABLES = {"triples": ".rdf .ttl .jsonld", "graph": ".graphml .gexf .pajek"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one source is read."""
+
+    header: Row | None
+    roles: Roles
+    sample: Columns
+    dialect: Dialect
+    banner: str = ""
+
+    def headings(self, role: str) -> list[str]:
+        """Without a header, the columns' numbers from 1."""
+        return [self.header[i] if self.header else str(i + 1) for i in self.roles[role]]
+
+    @cached_property
+    def unused(self) -> dict[str, Sequence[str]]:
+        """The named columns that have no role, with their first values."""
+        taken = set(chain(*self.roles.values()))
+        return {n: self.sample[i] for i, n in enumerate(self.header or ()) if n and i not in taken}
+
+    @property
+    def directed(self) -> bool:
+        return says(self.dialect.directed, self.banner)
+
+    def id_space(self, role: str) -> str | None:
+        """Where a file numbers two sets of nodes separately, the set that this role is from."""
+        if says(self.dialect.bipartite, self.banner):
+            return {"head": "row", "tail": "column"}.get(role)
+        found = self.dialect.id_space and re.search(self.dialect.id_space, self.headings(role)[0])
+        return found[1] if found else None
 
 
 @dataclass(frozen=True)
 class Table:
-    """Some rows. `lines` says where each came from."""
+    """Some rows. `parts` has each role's columns, and `lines` says where each row came from."""
 
-    columns: dict[str, Names]
+    parts: dict[str, list[Names]]
     lines: Lines
-    headings: dict[str, list[str]]  # of each role's columns; numbers from 1 without a header
-    unused: dict[str, bool]  # the named columns without a role, and whether each holds numbers
+    layout: Layout
+
+    @cached_property
+    def columns(self) -> dict[str, Names]:
+        """One for each role. Where a role has several, their cells are joined as a list."""
+        return {
+            role: parts[0] if len(parts) == 1 else concatenated(parts, LIST_SEPARATOR)
+            for role, parts in self.parts.items()
+        }
 
     @staticmethod
-    def whole(tables: Sequence["Table"]) -> "Table":
-        columns = {r: pa.concat_arrays([t.columns[r] for t in tables]) for r in tables[0].columns}
-        return replace(tables[0], columns=columns, lines=Lines.whole(t.lines for t in tables))
+    def whole(batches: Sequence["Table"]) -> "Table":
+        """One source's batches as one."""
+        parts = {
+            role: [
+                pa.concat_arrays(each)
+                for each in zip(*(t.parts[role] for t in batches), strict=False)
+            ]
+            for role in batches[0].parts
+        }
+        return Table(parts, Lines.whole(table.lines for table in batches), batches[0].layout)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -57,308 +93,235 @@ class Table:
     def without(self, unwanted: Array, reading: Reading, reason: str) -> "Table":
         if not unwanted.any():
             return self
-        columns = {role: column.filter(~unwanted) for role, column in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines.without(unwanted, reading, reason))
+        parts = {role: [c.filter(~unwanted) for c in each] for role, each in self.parts.items()}
+        return replace(self, parts=parts, lines=self.lines.without(unwanted, reading, reason))
 
     def empty(self, role: str) -> Array:
         return to_numpy(pc.binary_length(self.columns[role])) == 0
 
-    def numbers(self, role: str, lowest: float = -np.inf) -> Array:
-        """A column of finite numbers, which may have a decimal comma."""
-        texts, (codes,) = encode([self.columns[role]])
-
-        def refuse(wrong: Array, why: str) -> None:
-            if wrong.any():
-                row = int(wrong[codes].argmax())
-                raise self.lines.error(row, f"the {role} {texts[codes[row]].as_py()!r} {why}")
-
-        grouped = pc.match_substring_regex(texts, r"^[+-]?[1-9]\d{0,2},\d{3}$")
-        refuse(to_numpy(grouped), "has a comma that may mark thousands or decimals; remove it")
-        dotted = pc.replace_substring(pc.ascii_lower(texts), ",", ".", max_replacements=1)
-        dotted = pc.replace_substring(pc.replace_substring(dotted, "true", "1"), "false", "0")
-        refuse(~to_numpy(pc.match_substring_regex(dotted, f"^{NUMBER}$")), "is not a number")
-        values = to_numpy(dotted.cast(pa.float64()))
-        refuse(np.abs(values) > np.finfo(np.float32).max, "is too large")
-        refuse(values < lowest, f"is below {lowest:g}")
-        return values[codes]
+    def numbers(self, role: str) -> Array:
+        """Of a role among the schema's `numbers`. NaN where a cell may be empty, and is."""
+        return to_numpy(self.columns[role])
 
 
-def _text(values: Any) -> Names:
-    """Any column as text; a missing value is empty."""
-    if getattr(values, "dtype", None) == np.dtype(object):
-        values = (
-            values.where(values.notna(), None).tolist()
-            if hasattr(values, "notna")
-            else values.tolist()
-        )
-    if isinstance(values, list | tuple) and not set(map(type, values)) <= {str}:
-        many = (list, tuple, set, np.ndarray)
-        values = [
-            LIST_SEPARATOR.join(map(as_text, v)) if isinstance(v, many) else v for v in values
-        ]
-    elif isinstance(values, pa.ChunkedArray | pa.Array) and pa.types.is_nested(values.type):
-        values = whole(values)
-        offsets = offsets_of(to_numpy(pc.list_value_length(values).fill_null(0)))
-        lists = pa.LargeListArray.from_arrays(offsets, as_names(pc.list_flatten(values)))
-        values = pc.binary_join(lists, pa.scalar(LIST_SEPARATOR, TEXT))
-    return pc.utf8_trim_whitespace(as_names(values).fill_null(""))
+@dataclass(frozen=True)
+class _Reader:
+    schema: TableSchema
+    options: TableOptions
+    reading: Reading
+    gaps: Sequence[str]
 
+    def tables(self, source: Any) -> Iterator[Table]:
+        if not isinstance(source, File):
+            return self._of_columns(formats.python_batches(source, self.schema))
+        form = formats.detect_format(source)
+        for adapter in (name for name, forms in _NO_TABLES.items() if form in forms.split()):
+            raise StarflowError(f"{source.source} is no table; it is read by `{adapter}`")
+        if form == ".json":  # each batch may have keys of its own
+            batches = formats.json_batches(source, self.schema, self.options, self.reading)
+            return chain.from_iterable(self._of_columns([batch]) for batch in batches)
+        if form == ".parquet":
+            return self._of_columns(formats.parquet_batches(source))
+        if form == ".xlsx":
+            return self._of_rows(iter([formats.sheet_rows(source, self.options.sheet)]), "cells")
+        return self._delimited(source)
 
-def _by_role(roles: layout.Roles, column: Any) -> dict[str, Names]:
-    return {
-        role: column(places[0])
-        if len(places) == 1
-        else concatenated([column(i) for i in places], LIST_SEPARATOR)
-        for role, places in roles.items()
-    }
+    def _layout(
+        self, header: Row | None, sample: Columns, lines: Lines, banner: str = ""
+    ) -> Layout:
+        dialect = dialects.by_banner(banner) or dialect_of(header or [], sample, self.schema)
+        dialect = dialect or Dialect("")
+        try:
+            roles = find_roles(header, sample, self.schema, self.options, dialect.order)
+        except StarflowError as error:
+            raise lines.error(0, str(error)) from None
+        return Layout(header, roles, sample, dialect, banner)
 
+    def _of_columns(self, batches: Iterable[Batch]) -> Iterator[Table]:
+        found = None
+        for named, lines in (batch for batch in batches if len(batch[1])):
+            columns = list(named.values())
+            if found is None:
+                header = None if all(isinstance(k, int) for k in named) else list(map(str, named))
+                sample = [as_cells(column[:SAMPLE]).to_pylist() for column in columns]
+                found = self._layout(header, sample, lines)
+            parts = {role: [as_cells(columns[i]) for i in at] for role, at in found.roles.items()}
+            yield Table(parts, lines, found)
 
-def _headings(roles: layout.Roles, header: list[str] | None) -> dict[str, list[str]]:
-    named = dict(enumerate(header or ()))
-    return {role: [named.get(i, str(i + 1)) for i in places] for role, places in roles.items()}
-
-
-def _from_columns(
-    columns: Mapping[Any, Any],
-    schema: TableSchema,
-    options: TableOptions,
-    lines: Lines | str,
-    first: Mapping[Any, Any] | None = None,
-) -> Table:
-    """The roles follow from the source's `first` batch, where this is a later one."""
-    values = list(columns.values())
-    header = None if all(isinstance(key, int) for key in columns) else list(map(str, columns))
-    sample = [_text(column[: layout.SAMPLE]).to_pylist() for column in (first or columns).values()]
-    source = lines if isinstance(lines, str) else lines.source
-    if len(set(map(len, values))) > 1:
-        raise StarflowError(f"{source}: the columns differ in length")
-    try:
-        rows = [list(row) for row in zip(*sample, strict=True)]
-        roles, _ = layout.roles_of(header, rows, schema, options)
-    except StarflowError as error:
-        raise StarflowError(f"{source}: {error}") from None
-    found = _by_role(roles, lambda i: _text(values[i]))
-    if isinstance(lines, str):
-        count = len(values[0])
-        lines = Lines(lines, pa.nulls(count, TEXT), np.arange(1, count + 1), "row")
-    return Table(found, lines, _headings(roles, header), layout.unused_of(header, rows, roles))
-
-
-def _are_columns(source: Any, schema: TableSchema) -> bool:
-    """Whether it is like (texts, labels): a tuple of lists or arrays, or a few long sequences."""
-    if not isinstance(source, list | tuple) or not 0 < len(source) <= len(schema.aliases):
-        return False
-    if any(isinstance(part, str | Mapping) or not isinstance(part, Sized) for part in source):
-        return False
-    if len(source) < len(schema.required):
-        return False
-    listed = isinstance(source, tuple) and not any(isinstance(part, tuple) for part in source)
-    return listed or len(source[0]) > len(schema.aliases)
-
-
-def _columns_of(source: Any) -> Mapping[Any, Any]:
-    """Of an Arrow table, a data frame, a mapping of columns, or rows that are tuples or dicts."""
-    if hasattr(source, "to_arrow"):
-        source = source.to_arrow()
-    if isinstance(source, pa.Table | pa.RecordBatch):
-        return dict(zip(source.column_names, source.columns, strict=True))
-    if hasattr(source, "items"):
-        return dict(source.items())
-    if not hasattr(source, "__iter__"):
-        raise StarflowError(
-            f"cannot read a {type(source).__name__}; give a path, rows or a data frame"
-        )
-    rows = source.tolist() if isinstance(source, np.ndarray) else list(source)
-    if rows and all(isinstance(row, Mapping) for row in rows):
-        return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain(*rows))}
-    for i, row in enumerate(rows):
-        if not isinstance(row, tuple | list) or len(row) != len(rows[0]):
-            raise StarflowError(f"the data, row {i + 1}: {row!r:.80} is not a row like the others")
-    return {i: [row[i] for row in rows] for i in range(len(rows[0]) if rows else 0)}
-
-
-def _json_tables(
-    source: Path, schema: TableSchema, options: TableOptions, reading: Reading
-) -> Iterator[Table]:
-    for lines in read_lines(source, options.encoding):
-        lines, rows = lines.filled(reading), []
-        for i, text in enumerate(lines.texts.to_pylist()):
-            try:
-                rows.append(json.loads(text, parse_int=str, parse_float=str))
-                if not isinstance(rows[-1], dict):
-                    raise ValueError("it is no object")
-            except (ValueError, RecursionError) as error:
-                raise lines.error(
-                    i, f"not a JSON object ({getattr(error, 'msg', error)})"
-                ) from None
-        if rows:
-            yield _from_columns(_columns_of(rows), schema, options, lines)
-
-
-def _parquet_tables(source: Path, schema: TableSchema, options: TableOptions) -> Iterator[Table]:
-    import pyarrow.parquet
-
-    first, row = None, 1
-    try:
-        with opened(source) as file:
-            stored = file if source.is_file() else pa.BufferReader(file.read())  # it must seek
-            for batch in pyarrow.parquet.ParquetFile(stored).iter_batches(_PARQUET_ROWS):
-                numbers = np.arange(row, row := row + len(batch))
-                lines = Lines(str(source), pa.nulls(len(batch), TEXT), numbers, "row")
-                first = first or _columns_of(batch)
-                yield _from_columns(_columns_of(batch), schema, options, lines, first)
-    except pa.ArrowException as error:
-        raise StarflowError(f"cannot read {source} as Parquet: {error}") from error
-
-
-def _join_quoted(lines: Lines, separator: str | None) -> Lines:
-    """Joins the lines of a quoted field that spans them. A stray quote joins nothing."""
-    odd = np.flatnonzero(to_numpy(pc.count_substring(lines.texts, '"')) % 2).tolist()
-    kept, joins, done = np.ones(len(lines), bool), {}, -1
-    for first, last in pairwise(odd):
-        if first <= done:
-            continue
-        parts = lines.texts[first : last + 1].to_pylist()
-        text = "\n".join(parts)
-        tabs = {part.count("\t") for part in parts}
-        if len(tabs) == 1 and tabs != {0}:  # each line is a whole row by itself
-            continue
-        for each in [separator] if separator else "\t,;|":
-            row = layout.quoted_fields(text, each)
-            if (
-                row
-                and any("\n" in cell for cell in row)
-                and re.search(f'(^|{re.escape(each)}) *"', parts[0])
-            ):
-                joins[first], kept[first + 1 : last + 1], done = text, False, last
+    def _delimited(self, file: File) -> Iterator[Table]:
+        batches, above = read_lines(file, self.options.encoding), []
+        for lines in batches:
+            while len(lines) and _COMMENT.match(text := lines.texts[0].as_py()):
+                self.reading.skip("comment" if text.strip() else "blank", 1, lines.place(0))
+                above.append(text)
+                lines = lines[1:]
+            if len(lines):
                 break
-    if joins:
-        changed = np.isin(np.arange(len(lines)), list(joins))
-        texts = pc.replace_with_mask(lines.texts, pa.array(changed), as_names(joins.values()))
-        lines = Lines(lines.source, texts.filter(kept), lines.numbers[kept])
-    return lines
+        else:
+            return
+        banner = "\n".join([str(file.source).rpartition("/")[2], *above, lines.texts[0].as_py()])
+        if (dialect := dialects.by_banner(banner)) and dialect.size_line:
+            lines = lines[1:]
+        if not len(first := lines[:SAMPLE]):
+            return
+        chosen = chosen_by(self.options, self.schema)
+        stated = next((text[4:] for text in above if text.startswith("sep=")), None)
+        separator = self.options.separator or stated
+        separator = separator or layout.find_separator(first, file.ending, self.schema, chosen)
+        sample = next(split([first], separator)).sample()
+        width = layout.usual([len(row) for row in sample if any(row)])
+        dialect = dialect_of(sample[0], [], self.schema)
+        quotes = not (dialect and dialect.literal and separator == "\t")
+        rows = split(chain([lines], batches), separator, width, quotes)
+        yield from self._of_rows(rows, layout.SEPARATORS.get(separator, repr(separator)), banner)
+
+    def _of_rows(self, batches: Iterator[Rows], between: str, banner: str = "") -> Iterator[Table]:
+        first = next(batches)
+        sample = first.sample()
+        width = layout.usual([len(row) for row in sample if any(row)])
+        data = [any(row) and (len(row) == width or row[0][:1] not in ("#", "%")) for row in sample]
+        rows = [row for row, is_data in zip(sample, data, strict=True) if is_data]
+        lines, header = first.lines[:SAMPLE][np.array(data, bool)], None
+        if not rows:
+            return
+        chosen = chosen_by(self.options, self.schema)
+        at = layout.find_header(rows, lines, self.schema, chosen, self.options.header)
+        if at is not None:
+            start = int(np.flatnonzero(data)[at])
+            self.reading.skip("above the header", at, lines.place(0))
+            self.reading.skip(
+                "blank", start - at, first.lines.place(data.index(False) if start > at else 0)
+            )
+            header, rows, lines, first = rows[at], rows[at + 1 :], lines[at:], first[start + 1 :]
+            width = len(header)
+        elif self.schema.uneven and not chosen and not dialects.by_banner(banner):
+            lengths = [sum(map(bool, row)) for row in rows]
+            if len(set(lengths)) > 2 and lengths.count(layout.usual(lengths)) < 0.9 * len(rows):
+                raise lines.error(0, f"the rows differ in length; {self.schema.uneven}")
+        columns = [[row[i] if i < len(row) else "" for row in rows] for i in range(width)]
+        found = self._layout(header, columns, lines, banner)
+        where = f"the header is {lines.place(0)}" if header else f"{lines.source} has no header"
+        self.reading.note(f"{where}, with {between} between the fields")
+        for batch in chain([first], batches):
+            yield self._even(batch, found, between)
+
+    def _even(self, rows: Rows, found: Layout, between: str) -> Table:
+        """The rows that have the table's width, less blank ones and any repeated header."""
+        cells, lines = pc.utf8_trim_whitespace(rows.fields.values), rows.lines
+        offsets = to_numpy(rows.fields.offsets).astype(np.int64)
+        starts, sizes, width = offsets[:-1], np.diff(offsets), len(found.sample)
+        least = 1 + max(chain(*found.roles.values()), default=0)
+        if found.header and not self.schema.prose:
+            least = max(least, *(i + 1 for i, heading in enumerate(found.header) if heading))
+        running = np.concatenate([[0], np.cumsum(to_numpy(pc.binary_length(cells)) > 0)])
+        blank = running[offsets[1:]] == running[starts]
+        long = running[offsets[1:]] > running[starts + sizes.clip(max=width)]
+        may_be_long = not found.header and not self.schema.prose
+        wrong = ~blank & ((sizes < least) | (long & (not may_be_long or not self.options.columns)))
+        if (dropped := blank | wrong).any():
+            marked = pc.match_substring_regex(lines.texts, "^[#%]").fill_null(False)
+            comments = wrong & to_numpy(marked)
+            lines.without(blank, self.reading, "blank")
+            lines.without(comments, self.reading, "comment")
+            if (wrong := wrong & ~comments).any():
+                row = int(wrong.argmax())
+                fault = (
+                    f"expected {width} fields separated by {between}, found {sizes[row]}: "
+                    f"{lines.texts[row].as_py()!r:.80}"
+                )
+                if long[row] and may_be_long:
+                    fault += f"; to pass over more fields, set {spelt(found.roles, None, width)}"
+                reason = "has too few or too many fields"
+                self.options.reject(self.reading, reason, wrong.sum(), lines.place(row), fault)
+            starts, lines = starts[~dropped], lines[~dropped]
+        parts = {role: [cells.take(starts + i) for i in at] for role, at in found.roles.items()}
+        table = Table(parts, lines, found)
+        for role in (role for role in parts if role not in self.schema.prose):
+            joined = to_numpy(pc.match_substring(table.columns[role], "\n"))
+            if joined.any():  # two stray quotes may have made one name of several rows
+                joined = to_numpy(pc.match_substring_regex(table.columns[role], r"\n.*[,;|\t]"))
+                table = self._rejected(
+                    table, joined, "spans rows", f"a quote in the {role} runs over the next row"
+                )
+        if found.header:  # as where files were joined end to end
+            same = [to_numpy(pc.equal(table.parts[r][0], found.headings(r)[0])) for r in parts]
+            table = table.without(np.all(same, axis=0), self.reading, "repeats the header")
+        return table
+
+    def _rejected(self, table: Table, bad: Array, reason: str, fault: str) -> Table:
+        """Without the bad rows, of which the first has this fault."""
+        if bad.any():
+            self.options.reject(
+                self.reading, reason, 0, table.lines.place(int(bad.argmax())), fault
+            )
+        return table.without(bad, self.reading, reason)
+
+    def _with_numbers(self, table: Table, role: str) -> Table:
+        texts, lowest, found = table.columns[role], self.schema.numbers[role], table.layout
+        numbers = values.as_numbers(texts)
+        bad = ~((lowest <= numbers) & (np.abs(numbers) <= np.finfo(np.float32).max))
+        bad &= ~table.empty(role)
+        table = replace(table, parts=table.parts | {role: [pa.array(numbers)]})
+        if not bad.any():
+            return table
+        text = texts[int(bad.argmax())].as_py()
+        fault = f"the {role} {text!r:.40} {values.fault_of(text, lowest)}"
+        if role not in self.schema.required:
+            others = {r: at for r, at in found.roles.items() if r != role}
+            fault += f"; if the column is no {role}, set {spelt(others, None, len(found.sample))}"
+        return self._rejected(table, bad, f"has no usable {role}", fault)
+
+    def checked(self, table: Table) -> Table:
+        """With its numbers parsed, its ids in their spaces, and no row that lacks a value."""
+        found, roles = table.layout, table.parts.keys()
+        if found.dialect.mixed:
+            table = table.without(
+                table.empty(next(iter(roles))), self.reading, "is of another kind"
+            )
+        if found.dialect.literal and "tail" in roles:
+            literal = to_numpy(
+                pc.match_substring_regex(table.columns["tail"], found.dialect.literal)
+            )
+            table = table.without(literal, self.reading, "has a literal for its tail")
+        for role in (r for r in roles if r not in (*self.schema.prose, *self.gaps, *_MAY_BE_EMPTY)):
+            table = self._rejected(
+                table, table.empty(role), f"has no {role}", f"the {role} is empty"
+            )
+        for role in (role for role in roles if role in self.schema.numbers):
+            table = self._with_numbers(table, role)
+        spaces = {role: space for role in roles if (space := found.id_space(role))}
+        ids = {r: [concatenated([space, table.columns[r]], ":")] for r, space in spaces.items()}
+        return replace(table, parts=table.parts | ids)
 
 
-def _split(texts: Names, found: Layout) -> tuple[Names, Array, Array]:
-    """All the fields, trimmed; where each line's start among them; and how many each line has."""
-    if found.separator == SPACES:
-        lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts))
-    else:
-        lists = pc.split_pattern(texts, found.separator)
-    cells, offsets = lists.values, to_numpy(lists.offsets).astype(np.int64)
-    starts, sizes = offsets[:-1].copy(), np.diff(offsets)
-    quoted = np.flatnonzero(to_numpy(pc.match_substring(texts, '"')))
-    if len(quoted):
-        rows = [
-            layout.fields(text, found.separator, found.reach)
-            for text in texts.take(quoted).to_pylist()
-        ]
-        sizes[quoted] = list(map(len, rows))
-        starts[quoted] = len(cells) + np.cumsum(sizes[quoted]) - sizes[quoted]
-        cells = pa.concat_arrays([cells, as_names(list(chain(*rows)))])
-    return pc.utf8_trim_whitespace(cells), starts, sizes
-
-
-def _rows(lines: Lines, found: Layout, reading: Reading) -> Table:
-    cells, starts, sizes = _split(lines.texts, found)
-    running = np.concatenate([[0], np.cumsum(to_numpy(pc.binary_length(cells)) > 0)])
-    filled = running[starts + sizes] - running[starts]
-    beyond = running[starts + sizes] - running[starts + sizes.clip(max=found.reach)]
-    wrong = (filled > 0) & ((sizes < found.width) | (beyond > 0))
-    comments = wrong & to_numpy(pc.starts_with(lines.texts, "#"))
-    if (wrong := wrong & ~comments).any():
-        row, between = (
-            int(wrong.argmax()),
-            _SEPARATOR_NAMES.get(found.separator, repr(found.separator)),
-        )
-        expected = found.width if sizes[row] < found.width else found.reach
-        raise lines.error(
-            row,
-            f"expected {expected} fields separated by {between}, found {sizes[row]}: "
-            f"{lines.texts[row].as_py()!r:.80}; mend the line, or set `separator` or `columns`",
-        )
-    firsts, headings = starts[(filled > 0) & ~comments], _headings(found.roles, found.header)
-    lines = lines.without(comments, reading, "comment").without(
-        (filled == 0)[~comments], reading, "blank"
-    )
-    table = Table(
-        _by_role(found.roles, lambda i: cells.take(firsts + i)), lines, headings, found.unused
-    )
-    if found.header:  # as where files were joined end to end
-        same = [
-            pc.equal(table.columns[role], LIST_SEPARATOR.join(names))
-            for role, names in headings.items()
-        ]
-        table = table.without(
-            np.all([to_numpy(s) for s in same], axis=0), reading, "repeats the header"
-        )
-    return table
-
-
-def _delimited(
-    source: Path | TextFile, schema: TableSchema, options: TableOptions, reading: Reading
-) -> Iterator[Table]:
-    batches = read_lines(source, options.encoding)
-    if schema.prose:
-        batches = iter([_join_quoted(Lines.whole(batches), options.separator)])
-    found = None
-    for lines in batches:
-        if found is None:
-            if not len(lines := lines.filled(reading)):
-                continue
-            found = layout.find_layout(lines, schema, options)
-            _describe(found, lines, reading)
-            lines = lines[found.start :]
-        yield _rows(lines, found, reading)
-
-
-def _describe(found: Layout, lines: Lines, reading: Reading) -> None:
-    reading.skip("comment", len(found.comments), lines.place(0))
-    if found.header:
-        above = found.start - 1 - len(found.comments)
-        reading.skip("above the header", above, lines.place(len(found.comments)))
-        roles = [
-            f"{r}: {' + '.join(names):.60}"
-            for r, names in _headings(found.roles, found.header).items()
-        ]
-        reading.note(f"the header is {lines.place(found.start - 1)} ({', '.join(roles)})")
-
-
-def _tables(
-    source: Any, schema: TableSchema, options: TableOptions, reading: Reading
-) -> Iterator[Table]:
-    if isinstance(source, TextFile):
-        yield from _delimited(source, schema, options, reading)
-    elif not isinstance(source, Path):
-        columns = dict(enumerate(source)) if _are_columns(source, schema) else _columns_of(source)
-        if columns:
-            yield _from_columns(columns, schema, options, "the data")
-    elif ending(source) in (".jsonl", ".ndjson"):
-        yield from _json_tables(source, schema, options, reading)
-    elif ending(source) == ".parquet":
-        yield from _parquet_tables(source, schema, options)
-    else:
-        yield from _delimited(source, schema, options, reading)
+def _describe(table: Table, reading: Reading) -> None:
+    found = table.layout
+    roles = [
+        f"{role} = {'' if found.header else 'column '}{' + '.join(found.headings(role)):.60} "
+        f"({parts[0][0].as_py()!r:.40})"
+        for role, parts in table.parts.items()
+    ]
+    reading.note(f"{found.dialect.name or 'the'} roles: {', '.join(roles)}")
+    if found.unused:
+        reading.note(f"columns that are not used: {', '.join(found.unused):.200}")
 
 
 def read_tables(
-    sources: Sequence[Any],
+    sources: Iterable[Any],
     schema: TableSchema,
     options: TableOptions,
     reading: Reading,
     gaps: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """Batches of rows. An empty field is an error, except in prose, times and `gaps`."""
-    roles = None
-    for source in sources:
-        for table in _tables(source, schema, options, reading):
-            if not len(table):
-                continue
-            if table.unused:
-                reading.note(f"columns that are not used: {', '.join(table.unused):.200}")
-            for role in table.columns.keys() - {*schema.prose, *gaps, "time"}:
-                if (empty := table.empty(role)).any():
-                    raise table.lines.error(int(empty.argmax()), f"the {role} is empty")
-            if table.columns.keys() != (roles := roles or table.columns.keys()):
-                raise table.lines.error(0, f"the rows before had other columns: {', '.join(roles)}")
-            yield replace(table, columns={r: whole(c) for r, c in table.columns.items()})
+    """Batches of rows. An empty field makes a bad row, except in prose, times and `gaps`."""
+    reader, last = _Reader(schema, options, reading, gaps), None
+    for source in opened(sources):
+        for table in filter(len, map(reader.checked, reader.tables(source))):
+            found = table.layout
+            if last and (found.roles.keys() ^ last.roles.keys()) - {"truth", "negated"}:
+                before = ", ".join(last.roles)
+                raise table.lines.error(0, f"the rows before had other columns: {before}")
+            if not last or (found.header, found.roles) != (last.header, last.roles):
+                _describe(table, reading)
+            last = found
+            yield table

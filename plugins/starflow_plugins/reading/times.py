@@ -17,7 +17,8 @@ _ISO = ""
 
 class TimeOptions(Options):
     time_format: str | None = None
-    """The spelling of dates that could be read two ways, such as %d/%m/%Y."""
+    """How dates are written, as a `strptime` format such as `%d/%m/%Y`. It is needed only where
+    they could be read two ways, as 01/02/2024 can."""
 
 
 def _seconds(texts: list[str], form: str) -> tuple[float, ...] | None:

@@ -14,6 +14,7 @@ SCHEMA = TableSchema(
         "score": "similarity sim human humanmean rating label",
     },
     ("first", "second", "score"),
+    numbers={"score": -np.inf},
 )
 
 
@@ -23,15 +24,16 @@ def _ranks(values: Array) -> Array:
 
 
 class Correlate(TableOptions, Step):
-    """Spearman's correlation with a table of scored pairs of words, sentences or names."""
+    """Measures how well cosines follow given similarity scores, by Spearman's correlation."""
 
     name = "correlate"
     needs = ("model",)
 
     path: Source
-    """Rows of first, second and score."""
+    """A table of scored pairs of words, sentences or names, with rows such as `tiger,cat,7.35`."""
     namespace: str | None = None
-    """Where the names live. By default a model that reads text takes them as text."""
+    """The set of names to look the pairs up in, such as `entity`. By default, a model of text
+    embeds them as text."""
 
     def _units(self, model: Model, names: Names) -> Array:
         """Zeros where there is no vector."""
@@ -43,7 +45,9 @@ class Correlate(TableOptions, Step):
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
 
     def run(self, run: Run) -> None:
-        tables = list(read_tables(self.path, SCHEMA, self, Reading()))
+        reading = Reading()
+        tables = list(read_tables(self.path, SCHEMA, self, reading))
+        reading.report(self.key, run.note)
         if not tables:
             raise StarflowError(f"{self.key}: there is no pair in the file")
         first, second = (

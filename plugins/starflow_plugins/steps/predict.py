@@ -1,6 +1,6 @@
 """The `predict` step: one query, a table of them, or every user."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,20 @@ from starflow.api import (
     QUERY_COLUMNS,
     Count,
     Reading,
-    UnknownNameError,
     Words,
     format_of,
+    to_numpy,
     write_table,
 )
-from starflow_plugins.adapters import ratings, text, triples
+from starflow_plugins.adapters import edges, ratings, text_tables
 from starflow_plugins.reading import (
     LIST_SEPARATOR,
+    File,
+    Table,
     TableOptions,
     TableSchema,
-    ending,
+    detect_format,
+    opened,
     read_lines,
     read_tables,
 )
@@ -34,46 +37,49 @@ def _schema(model: Model, task: str | None) -> TableSchema | None:
     if first.spec.kind != "links":
         return None
     if first.spec.relations:
-        aliases = {role: triples.SCHEMA.aliases[role] for role in ("head", "relation", "tail")}
+        aliases = {role: edges.TRIPLES.aliases[role] for role in ("head", "relation", "tail")}
         return TableSchema(aliases, ())
-    if first.spec.reverse:
-        return TableSchema({"head": f"node {triples.HEADS}"}, ("head",))
+    if first.spec.reverse or len(set(first.spec.namespaces)) == 1:
+        return TableSchema({"head": f"node {edges.HEADS}"}, ("head",))
     return TableSchema({"user": ratings.SCHEMA.aliases["user"]}, ("user",))
 
 
 class Predict(TableOptions, Step):
-    """Answers a query, or a table of them. With none, it gives every user's or node's top k."""
+    """Ranks answers to one query or a file of them. With none, it answers every user or node."""
 
     name = "predict"
     needs = ("model",)
     gives = "facts"
 
     head: str | None = None
-    """Give two of head, relation and tail."""
+    """The head of a fact to complete. Give two of `head`, `relation` and `tail`, and the third is
+    predicted. In a network without relations, `head` alone is enough."""
     relation: str | None = None
-    """See `head`."""
+    """The relation of a fact to complete."""
     tail: str | None = None
-    """See `head`."""
+    """The tail of a fact to complete."""
     text: str | None = None
     """A text to label, or to search `documents` with."""
     user: str | None = None
-    """A user to recommend to."""
+    """A user to recommend items to."""
     items: Words | None = None
-    """The items of a new user to recommend to."""
+    """The items that a new user likes, to recommend others from."""
     queries: Source | None = None
-    """A table of triples that each leave one role empty; or of users, or texts, one a line."""
+    """A file of queries. For a knowledge graph, rows such as `Alien,directed_by,?`, with one field
+    empty or `?`. Otherwise users, nodes or texts, one a line."""
     documents: Source | None = None
-    """The documents to search, one a line."""
+    """A file of documents to search, one a line."""
     k: Count = 10
-    """Answers for each query."""
+    """The number of answers for each query."""
     keep_known: bool = False
-    """Whether known answers may be given."""
+    """Whether facts that are already in the data may be answers."""
     threshold: float | None = None
-    """Answers with a lower probability are left out."""
+    """Leaves out answers with a lower probability."""
     task: str | None = None
-    """The task to ask, where several could answer."""
+    """The task to ask, by its step's name or `id`, where several could answer."""
     path: Output | None = None
-    """A .tsv, .csv, .jsonl or .parquet file; by default the step's name, as .tsv."""
+    """The file to write in the run folder: .tsv, .csv, .jsonl or .parquet. By default it is the
+    step's name, with .tsv."""
 
     @property
     def files(self) -> list[str]:
@@ -87,21 +93,46 @@ class Predict(TableOptions, Step):
             role: [getattr(self, role)] for role in QUERY_COLUMNS if getattr(self, role) is not None
         }
 
-    def _texts(self, sources: list[Any]) -> Any:
+    def _texts(self, sources: list[Any], reading: Reading) -> Any:
         """One a line, blank ones too, so that the answers line up with the file."""
-        if isinstance(sources[0], Path) and ending(sources[0]) in text.TABLE_ENDINGS:
-            tables = read_tables(sources, text.UNLABELLED, self, Reading())
-            parts = [pc.replace_substring(t.columns["text"], LIST_SEPARATOR, " ") for t in tables]
-        else:
-            parts = [
-                lines.texts for source in sources for lines in read_lines(source, self.encoding)
-            ]
+        parts = []
+        for source in opened(sources):
+            if isinstance(source, File) and detect_format(source) in text_tables.TABLE_FORMATS:
+                tables = read_tables([source], text_tables.UNLABELLED, self, reading)
+                parts += [
+                    pc.replace_substring(t.columns["text"], LIST_SEPARATOR, " ") for t in tables
+                ]
+            else:
+                parts += [lines.texts for lines in read_lines(source, self.encoding)]
         return pa.chunked_array(parts, pa.large_string())
 
-    def answer(self, model: Model) -> Any:
-        """An Arrow table with a row for each answer."""
+    def _answerable(self, table: Table, model: Model, reading: Reading) -> Any:
+        """The queries whose names the model has. Any other is a bad row."""
+        task = model.tasks.links(self.task)
+        for role in table.parts:
+            space = (
+                role if role == "relation" else task.namespace("tail" if role == "tail" else "head")
+            )
+            names = _unasked(table.columns[role])
+            unknown = model.vocabulary.lookup(space, names) < 0
+            unknown &= to_numpy(pc.not_equal(names, ""))
+            if unknown.any():
+                row, reason = int(unknown.argmax()), f"has an unknown {role}"
+                fault = str(model.vocabulary.unknown(space, names[row].as_py()))
+                self.reject(reading, reason, 0, table.lines.place(row), fault)
+                table = table.without(unknown, reading, reason)
+        return pa.table({role: _unasked(column) for role, column in table.columns.items()})
+
+    def answer(self, model: Model, note: Callable[[str, bool], None]) -> Any:
+        """An Arrow table with a row for each answer. `note` is told how the files were read."""
+        reading = Reading()
+        answers = self._answers(model, reading)
+        reading.report(self.key, note)
+        return answers
+
+    def _answers(self, model: Model, reading: Reading) -> Any:
         settings = self.model_dump(include={"k", "keep_known", "threshold", "task"})
-        settings["documents"] = self.documents and self._texts(self.documents)
+        settings["documents"] = self.documents and self._texts(self.documents, reading)
         if single := self._single():
             if self.queries:
                 raise StarflowError(f"{self.key}: give `queries`, or one query, not both")
@@ -112,22 +143,15 @@ class Predict(TableOptions, Step):
                 raise StarflowError(f"{self.key}: give a query, or a file of `queries`")
             return model.predict_many({schema.required[0]: _everyone(model, self.task)}, **settings)
         if schema is None:
-            return model.predict_many({"text": self._texts(self.queries)}, **settings)
-        tables = list(read_tables(self.queries, schema, self, Reading(), gaps=list(schema.aliases)))
-        parts = [pa.table({r: _unasked(c) for r, c in table.columns.items()}) for table in tables]
-        if not parts:
+            return model.predict_many({"text": self._texts(self.queries, reading)}, **settings)
+        tables = read_tables(self.queries, schema, self, reading, gaps=list(schema.aliases))
+        parts = [self._answerable(table, model, reading) for table in tables]
+        if not any(map(len, parts)):
             raise StarflowError(f"{self.key}: there is no query to answer")
-        try:
-            return model.predict_many(pa.concat_tables(parts), **settings)
-        except UnknownNameError as error:
-            for table in tables:
-                for column in table.columns.values():
-                    if (row := column.index(error.name).as_py()) >= 0:
-                        raise table.lines.error(row, str(error)) from None
-            raise
+        return model.predict_many(pa.concat_tables(parts), **settings)
 
     def run(self, run: Run) -> None:
-        table = run.tables[self.key] = self.answer(run.model)
+        table = run.tables[self.key] = self.answer(run.model, run.note)
         if run.folder is not None:
             with run.output(self.files[0]) as path:
                 write_table(table, path)

@@ -96,7 +96,7 @@ def test_node_attributes_become_features_and_labels():
             {"colour": f"c{node[1]}"} | ({"club": f"club{node[1]}"} if node[-1] != "3" else {})
         )
     graph.add_node("new", colour="c4")
-    model = starflow.train("graph", graph, features="colour", label="club")
+    model = starflow.train("graph", graph, features="colour", label="club", add_names=True)
     assert model.predict(text="n2.3")[0].name == "club2"
     assert {p.name[:2] for p in model.predict(head="new", k=5)} == {"n4"}
 
@@ -133,7 +133,7 @@ def test_walks_use_training_edges_only():
 def test_a_broken_file_is_refused(read, write):
     for name in ("g.graphml", "g.gml", "g.gexf", "g.json"):
         with pytest.raises(StarflowError, match=f"cannot read .*{name} as a graph"):
-            read("graph", write(name, "<[{ not a graph"))
+            read("graph", write(name, '{"nodes": [ not a graph'))
 
 
 def test_real_graph_files(shared, read):

@@ -68,7 +68,7 @@ def test_ambiguous_dates_are_not_guessed(read):
         "ratings", {"user": ["u", "u"], "item": ["a", "b"], "date": ["01/02/2024", "02/01/2024"]}
     )
     assert found.data.splits["train"].time is None
-    assert "set `time_format`" in found.notes[0]
+    assert "set `time_format`" in found.notes[-1]
 
 
 def test_a_sparse_matrix(read):

@@ -36,8 +36,8 @@ CASES = {
     "graph.graphml.gz": (lambda: endless(b'<a b="'), "past the limit"),
     "triples.rdf": ((XML + RDF).encode, "XML entity is past the limit"),
     "graph.graphml": (f"{XML}<graphml>&e10;</graphml>".encode, "XML entity is past the limit"),
-    "graph.json": (lambda: b"[" * 10**6, "as a graph"),
-    "text.jsonl": (lambda: b"[" * 10**6, "line 1: not a JSON object"),
+    "graph.json": (lambda: b"[" * 10**6, "nested too deep"),
+    "text.jsonl": (lambda: b"[" * 10**6, "line 1: not JSON"),
 }
 
 

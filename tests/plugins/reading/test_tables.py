@@ -123,7 +123,7 @@ def test_the_summary_accounts_for_every_line(read, write):
         (CLEAN + "wasp\t\thand\n", r"f.tsv, line 4: the relation is empty"),
         (CLEAN + "a\tb\tc\td\n", r"line 4: expected 3 fields"),
         ("a\tb\n" + CLEAN, r"line 1: expected 3 fields"),
-        ("a\tb\tc\td\n" * 3, r"4 columns without a header; set `columns`"),
+        ("a\tb\tc\td\n" * 3, r"4 columns without a header; set `columns: "),
         (CLEAN + "head\trelation\ttail\n" + CLEAN, r"line 4: this looks like a header"),
         (CLEAN.encode() + b"caf\xe9\tis\tdrink\n", r"line 4: not utf-8 text; set `encoding`"),
         (CLEAN.encode("utf-16"), r"line 1: not utf-8 text.*; set `encoding`"),
@@ -228,7 +228,7 @@ def test_an_unfamiliar_header_is_pointed_out(read, write):
     found = read(
         "triples", write("f.tsv", "drug\teffect\tdisease\n" + planted.table(planted.graph()))
     )
-    assert "header: true" in found.notes[0]
+    assert "header: true" in found.notes[-1]
 
 
 def test_accents_are_one_name_except_in_iris(read, write):

@@ -1,0 +1,104 @@
+"""The values of an attribute as features: categories, lists, numbers, dates and vectors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow import Bags
+from starflow.api import Array, Names, Ragged, Reading, as_names, concatenated, encode, to_numpy
+from starflow_plugins.reading import LIST_SEPARATOR
+from starflow_plugins.reading.times import Clock
+from starflow_plugins.reading.values import DATE, as_numbers
+
+_BINS = 8
+_ORDERED = 0.9  # the share of values that must be numbers or dates; the rest may be `NA` or such
+
+
+def listed(cells: Names, separator: str) -> Bags:
+    """Cells that list names."""
+    lists = pc.split_pattern(pc.replace_substring(cells, separator, LIST_SEPARATOR), LIST_SEPARATOR)
+    return Bags.of_arrow(
+        type(lists).from_arrays(lists.offsets, pc.utf8_trim_whitespace(lists.values))
+    )
+
+
+def merged(parts: Sequence[Bags]) -> Bags:
+    """For each row, the bags of all the parts as one."""
+    every, count = Bags.stacked(parts), len(parts[0])
+    owners = every.lists.owners % count
+    return replace(
+        every, lists=Ragged.grouped(owners, count, every.lists.items, every.lists.weights)
+    )
+
+
+def _magnitudes(texts: Names) -> Array:
+    """Numbers, or the times of dates. NaN for anything else."""
+    numbers = as_numbers(texts)
+    dates = to_numpy(pc.match_substring_regex(texts, f"^({DATE})$", ignore_case=True))
+    if 2 * dates.sum() > len(texts):
+        numbers = np.full(len(texts), np.nan)
+        numbers[dates] = Clock(None, Reading()).times(texts.filter(dates))
+    return numbers
+
+
+def _ranges(key: str, values: Bags, magnitudes: Array) -> Bags:
+    """Each value joins two overlapping ranges of quantiles, so neighbouring values share one."""
+    ordered = np.flatnonzero(np.isfinite(magnitudes))
+    ordered = ordered[np.argsort(magnitudes[ordered], kind="stable")]
+    counts = values.counts()[ordered]
+    middles = (np.cumsum(counts) - counts / 2) / counts.sum()
+    _, firsts, bins = np.unique((middles * _BINS).astype(int), True, True)
+    lows, highs = (
+        values.names.take(ordered[places]).to_pylist()
+        for places in (firsts, np.append(firsts[1:], len(ordered)) - 1)
+    )
+    ranges = zip([lows[0], *lows], [*highs, highs[-1]], strict=True)
+    names = as_names([f"{key}={low}..{high}" for low, high in ranges])
+    owners, count = np.tile(ordered, 2), len(values.names)
+    joined = Ragged.grouped(owners, count, np.concatenate([bins, bins + 1]).astype(np.int32))
+    return Bags(values.lists.expand(joined), names)
+
+
+def _vectors(key: str, values: Bags, magnitudes: Array) -> Bags:
+    """Each dimension is scaled to unit variance. Sparse vectors are not centred, to stay sparse."""
+    lists = values.lists
+    matrix = magnitudes[lists.items].reshape(-1, lists.sizes.max())
+    if 2 * np.count_nonzero(matrix) > matrix.size:
+        matrix = (matrix - matrix.mean(axis=0)) * (np.ptp(matrix, axis=0) > 0)
+    scales = np.sqrt((matrix**2).sum(axis=0) / np.count_nonzero(matrix, axis=0).clip(min=1))
+    weights = (matrix / np.where(scales > 0, scales, 1)).ravel().astype(np.float32)
+    scaled = Ragged.of_sizes(lists.sizes, lists.positions.astype(np.int32), weights)
+    names = as_names([f"{key}[{i}]" for i in range(matrix.shape[1])])
+    return Bags(scaled.keep(weights != 0), names)
+
+
+def attribute(key: str, cells: Names, separator: str = LIST_SEPARATOR) -> Bags:
+    """A bag for each cell. A category is the feature `key=value`; an empty cell gives none."""
+    values = listed(cells, separator)
+    magnitudes, sizes = _magnitudes(values.names), values.lists.sizes
+    ordered = np.isfinite(magnitudes)
+    if sizes.max(initial=0) > 1 and len(np.unique(sizes[sizes > 0])) == 1:
+        used = values.counts() > 0
+        if ordered[used].all() and (magnitudes[used] % 1).any():
+            return _vectors(key, values, magnitudes)
+    named = Bags(values.lists, concatenated([key, values.names], "="))
+    if np.isin(magnitudes[ordered], (0, 1)).all():  # a flag, which says nothing where it is off
+        return named.keep(magnitudes != 0)
+    if ordered.sum() < 3 or ordered[values.lists.items].mean() < _ORDERED:
+        return named
+    return merged([_ranges(key, values, magnitudes), named.keep(~ordered)])
+
+
+def attributes(keys: Names, cells: Names) -> Bags:
+    """A bag for each (key, cell) pair, as in RDF, where a row may be of any attribute."""
+    distinct, (codes,) = encode([keys])
+    order = np.argsort(codes, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    parts = [
+        attribute(key, cells.take(pa.array(rows)))
+        for key, rows in zip(distinct.to_pylist(), groups, strict=True)
+    ]
+    return Bags.stacked(parts).take(np.argsort(order))
