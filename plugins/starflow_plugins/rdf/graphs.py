@@ -76,13 +76,16 @@ class Graphs:
     def left_out(self) -> list[str]:
         return [*self.predictions, *self.system]
 
-    def everything(self, endpoint: "Endpoint") -> list[str]:
-        """The patterns whose union is the data. ?g tells apart a triple that two graphs hold."""
+    def everything(self, endpoint: "Endpoint", condition: str) -> list[str]:
+        """The patterns whose union has all data that meets `condition`, a FILTER or nothing.
+
+        ?g tells apart the rows of a triple that two graphs hold.
+        """
         if not self.named:
             return [TRIPLE]
         default = f"{TRIPLE} FILTER NOT EXISTS {{ {_QUAD} }}" if self.union else TRIPLE
         named = _outside(self.left_out)
-        return [default, named] if endpoint.holds(default) else [named]
+        return [default, named] if endpoint.holds(default + condition) else [named]
 
     def chosen(self, graphs: Sequence[str]) -> list[str]:
         """The patterns for the graphs that a user lists."""

@@ -62,10 +62,14 @@ def _selection(endpoint: "Endpoint", graphs: Graphs, scope: Scope) -> Selection:
     if scope.query:
         declared = "".join(f"PREFIX {name}: {spelt(iri)}\n" for name, iri in scope.prefixes.items())
         return users_selection(endpoint, declared + scope.query)
-    parts = graphs.everything(endpoint) if scope.graphs is None else graphs.chosen(scope.graphs)
+    condition = _relation_filter(scope)
+    if scope.graphs is None:
+        parts = graphs.everything(endpoint, condition)
+    else:
+        parts = graphs.chosen(scope.graphs)
     if not parts:
         raise StarflowError("`graphs` names no graph of facts; predictions are never read")
-    pattern = " UNION ".join(f"{{ {part} }}" for part in parts) + _relation_filter(scope)
+    pattern = " UNION ".join(f"{{ {part} }}" for part in parts) + condition
     variables = _TRIPLES if parts == [TRIPLE] else _QUADS
     return Selection(variables, pattern, distinct=graphs.union and _reads_default(scope))
 

@@ -81,12 +81,12 @@ def _spelt(term: Term | None) -> str:
 def as_table(results: Results) -> Any:
     """A column for each variable of a SELECT. Where one is unbound, its term is empty."""
     rows = results["results"]["bindings"]
-    return pa.table(
-        {
-            variable: pa.array([_spelt(row.get(variable)) for row in rows], TEXT)
-            for variable in results["head"]["vars"]
-        }
-    )
+    return pa.table({variable: _column(rows, variable) for variable in results["head"]["vars"]})
+
+
+def _column(rows: list[dict[str, Term]], variable: str) -> Any:
+    """A text that was cut short may end in half a surrogate pair, which UTF-8 cannot hold."""
+    return pa.array([_spelt(row.get(variable)).encode(errors="replace") for row in rows], TEXT)
 
 
 def as_boolean(results: Results) -> bool:

@@ -74,7 +74,8 @@ def test_a_fact_that_is_deleted_between_pages_hides_no_other(store, proxy, read)
 
 def test_virtuosos_unchecked_terms_are_read(virtuoso, read):
     virtuoso.load(
-        f"{EX}odd", f'<{EX}100%> <{EX}by> [ <{EX}at> <{EX}é> ] ; <{EX}is> "x"@zh-classical .'
+        f"{EX}odd",
+        f'<{EX}100%> <{EX}by> [ <{EX}at> <{EX}é> ] ; <{EX}is> "x"@zh-classical, "\\uD83D" .',
     )
     for page in (100, 10_000):
         found = read("triples", virtuoso.endpoint, page=page)
