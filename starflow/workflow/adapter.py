@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any, Self
 
+import pyarrow.compute as pc
 from pydantic import PrivateAttr, model_validator
 
 from starflow.data.dataset import SPLITS, Data, Dataset
 from starflow.data.features import Features, Labels
+from starflow.data.names import Names, as_names, find
+from starflow.data.triples import Triples
 from starflow.errors import StarflowError
 from starflow.workflow.registry import Registry
 from starflow.workflow.run import Run
@@ -24,6 +27,8 @@ _STEMS = {
 _SPLIT_LIKE = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|hold-?out)(?![a-z])"
 )
+_TYPOGRAPHIC = "\N{NO-BREAK SPACE}‘’“”–—"
+_PLAIN = str.maketrans(_TYPOGRAPHIC, " ''\"\"--")
 _PART = re.compile(r"(part|data)[-_.](r-|m-)?\d+\b.*")  # as Spark, Dask and DuckDB name them
 
 
@@ -83,6 +88,19 @@ class Reading:
             note(f"{step}: skipped {skipped['count']:,}: {reason}{first}", True)
 
 
+def _note_look_alikes(names: Names, reading: Reading) -> None:
+    """Word processors and web pages change spaces and quotes, and so make two names of one."""
+    foreign = names.filter(pc.invert(pc.string_is_ascii(names)))
+    odd = foreign.filter(pc.match_substring_regex(foreign, f"[{_TYPOGRAPHIC}]")).to_pylist()
+    plain = [name.translate(_PLAIN) for name in odd]
+    if odd and (twins := find(as_names(plain), names) >= 0).any():
+        first = int(twins.argmax())
+        reading.note(
+            f"{odd[first]!r:.80} and {plain[first]!r:.80} look alike, but are two names "
+            f"(such pairs: {twins.sum():,})"
+        )
+
+
 class Adapter(Step):
     """The base of a step that reads data. Subclass it to support a new kind of source.
 
@@ -127,6 +145,8 @@ class Adapter(Step):
         data, reading, used = run.data.get(self.key), self.reading, {}
         if isinstance(data, Dataset):
             reading.skip("repeats a fact", data.repeats)
+            for names in data.names.values() if isinstance(data, Triples) else ():
+                _note_look_alikes(names, reading)
             used = {split: len(rows) for split, rows in data.splits.items()}
             for split in (split for split in used if split != "train"):
                 if repeats := data.overlap(split)["repeats"]:

@@ -1,6 +1,6 @@
 """The values of an attribute as features: categories, lists, numbers, dates and vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from starflow_plugins.reading.times import Clock
 from starflow_plugins.reading.values import DATE, as_numbers
 
 _BINS = 8
-_ORDERED = 0.9  # the share of values that must be numbers or dates; the rest may be `NA` or such
+_ORDERED = 0.75  # the share of values that must be numbers or dates; the rest may be `NA` or such
 
 
 def listed(cells: Names, separator: str) -> Bags:
@@ -34,29 +34,30 @@ def merged(parts: Sequence[Bags]) -> Bags:
     )
 
 
-def _magnitudes(texts: Names) -> Array:
-    """Numbers, or the times of dates. NaN for anything else."""
-    numbers = as_numbers(texts)
+def _as_date(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s")).removesuffix("T00:00:00")
+
+
+def _magnitudes(texts: Names) -> tuple[Array, Callable[[float], str]]:
+    """Numbers, or the times of dates, with NaN for anything else. And how to write one."""
     dates = to_numpy(pc.match_substring_regex(texts, f"^({DATE})$", ignore_case=True))
-    if 2 * dates.sum() > len(texts):
-        numbers = np.full(len(texts), np.nan)
-        numbers[dates] = Clock(None, Reading()).times(texts.filter(dates))
-    return numbers
+    if 2 * dates.sum() <= len(texts):
+        return as_numbers(texts), "{:.12g}".format
+    times = np.full(len(texts), np.nan)
+    times[dates] = Clock(None, Reading()).times(texts.filter(dates))
+    return times, _as_date
 
 
-def _ranges(key: str, values: Bags, magnitudes: Array) -> Bags:
+def _ranges(key: str, values: Bags, magnitudes: Array, spell: Callable[[float], str]) -> Bags:
     """Each value joins two overlapping ranges of quantiles, so neighbouring values share one."""
     ordered = np.flatnonzero(np.isfinite(magnitudes))
-    ordered = ordered[np.argsort(magnitudes[ordered], kind="stable")]
-    counts = values.counts()[ordered]
-    middles = (np.cumsum(counts) - counts / 2) / counts.sum()
-    _, firsts, bins = np.unique((middles * _BINS).astype(int), True, True)
-    lows, highs = (
-        values.names.take(ordered[places]).to_pylist()
-        for places in (firsts, np.append(firsts[1:], len(ordered)) - 1)
-    )
+    levels, places = np.unique(magnitudes[ordered], return_inverse=True)
+    counts = np.bincount(places, values.counts()[ordered])
+    quantiles = ((np.cumsum(counts) - counts / 2) / counts.sum() * _BINS).astype(int)
+    _, firsts, bins = np.unique(quantiles, return_index=True, return_inverse=True)
+    lows, highs, bins = levels[firsts], levels[np.append(firsts[1:], len(levels)) - 1], bins[places]
     ranges = zip([lows[0], *lows], [*highs, highs[-1]], strict=True)
-    names = as_names([f"{key}={low}..{high}" for low, high in ranges])
+    names = as_names([f"{key}={spell(low)}..{spell(high)}" for low, high in ranges])
     owners, count = np.tile(ordered, 2), len(values.names)
     joined = Ragged.grouped(owners, count, np.concatenate([bins, bins + 1]).astype(np.int32))
     return Bags(values.lists.expand(joined), names)
@@ -78,7 +79,7 @@ def _vectors(key: str, values: Bags, magnitudes: Array) -> Bags:
 def attribute(key: str, cells: Names, separator: str = LIST_SEPARATOR) -> Bags:
     """A bag for each cell. A category is the feature `key=value`; an empty cell gives none."""
     values = listed(cells, separator)
-    magnitudes, sizes = _magnitudes(values.names), values.lists.sizes
+    (magnitudes, spell), sizes = _magnitudes(values.names), values.lists.sizes
     ordered = np.isfinite(magnitudes)
     if sizes.max(initial=0) > 1 and len(np.unique(sizes[sizes > 0])) == 1:
         used = values.counts() > 0
@@ -89,7 +90,7 @@ def attribute(key: str, cells: Names, separator: str = LIST_SEPARATOR) -> Bags:
         return named.keep(magnitudes != 0)
     if ordered.sum() < 3 or ordered[values.lists.items].mean() < _ORDERED:
         return named
-    return merged([_ranges(key, values, magnitudes), named.keep(~ordered)])
+    return merged([_ranges(key, values, magnitudes, spell), named.keep(~ordered)])
 
 
 def attributes(keys: Names, cells: Names) -> Bags:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
@@ -39,8 +40,7 @@ def read_graph(file: File, form: str, encoding: str, directed: bool) -> Any:
             return nx.relabel_nodes(graph, labels) if is_unique else graph
         if form == ".pajek":
             return _pajek([line.strip() for line in lines if line.strip() and line[0] != "%"])
-        # networkx would take any # for a comment's start, even inside a name.
-        lines = [line for line in lines if line.strip() and not re.match(r"#(\s|/|-|$)", line)]
+        lines = [line for line in _without_comments(lines) if line.strip()]
         parse = nx.parse_adjlist if form == ".adjlist" else nx.parse_edgelist
         return parse(lines, "\0", create_using=nx.MultiDiGraph if directed else nx.MultiGraph)
     except (
@@ -58,19 +58,39 @@ def read_graph(file: File, form: str, encoding: str, directed: bool) -> Any:
         ) from error
 
 
+def _without_comments(lines: list[str]) -> list[str]:
+    """networkx would take any # for the start of one, even in a name that it wrote itself."""
+    if len(lines) > 2 and lines[1].startswith("# GMT "):  # the three lines of `write_adjlist`
+        return lines[3:]
+    return [line for line in lines if not re.match(r"#( |#|$)", line) or line.endswith("}")]
+
+
+def _as_pairs(heading: str, rows: list[list[str]], count: int) -> list[str]:
+    """A section of a Pajek file with one link a line, which is what networkx reads rightly."""
+    kind = "*Edges" if heading.startswith("*edges") else "*Arcs"
+    if heading.startswith("*matrix"):  # in a two-mode network, the columns are the last vertices
+        cells = (
+            (i, j, w) for i, row in enumerate(rows) for j, w in enumerate(row, count - len(row))
+        )
+        return [kind, *(f"{i + 1} {j + 1} {weight}" for i, j, weight in cells if float(weight))]
+    if heading.split()[0].endswith("list"):
+        return [kind, *(f"{row[0]} {other}" for row in rows for other in row[1:])]
+    return [kind, *(" ".join(row[:3]) for row in rows)]
+
+
 def _pajek(lines: list[str]) -> Any:
-    """networkx reads one section of links, and takes any other's heading for an edge."""
+    """networkx reads only one section of links, and merges vertices of the same label."""
     import networkx as nx
 
-    starts = [i for i, line in enumerate(lines) if re.match(r"(?i)\*(arcs|edges|matrix)", line)]
-    sections = [
-        lines[a:b] for a, b in zip(starts, [*starts[1:], len(lines)], strict=True) if b > a + 1
-    ]
-    if any(re.match(r"(?i)\*\w+list", section[0]) for section in sections):
-        raise ValueError("Pajek's lists of neighbours are not read; save it with *Arcs or *Edges")
-    start = next(i for i, line in enumerate(lines) if line.lower().startswith("*vertices"))
-    named = lines[start + 1 : starts[0]]  # vertices need not be listed
-    vertices = [f"*Vertices {len(named)}", *named]
-    graphs = [nx.parse_pajek(vertices + section) for section in sections]
+    starts = [i for i, line in enumerate(lines) if line.startswith("*")]
+    count, vertices, graphs = 0, ["*Vertices 0"], []
+    for start, end in pairwise([*starts, len(lines)]):
+        heading, body = lines[start].lower(), lines[start + 1 : end]
+        if heading.startswith("*vertices") and not count:
+            count, vertices = int(heading.split()[1]), [f"*Vertices {len(body)}", *body]
+            vertices = vertices if len(nx.parse_pajek(vertices)) == len(body) else ["*Vertices 0"]
+        elif body and heading.startswith(("*arcs", "*edges", "*matrix")):
+            pairs = _as_pairs(heading, [line.split() for line in body], count)
+            graphs.append(nx.parse_pajek(vertices + pairs))
     directed = any(graph.is_directed() for graph in graphs)
     return nx.compose_all([graph.to_directed() if directed else graph for graph in graphs])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -105,10 +106,9 @@ def read_nodes(
 ) -> tuple[Features, Labels | None]:
     """`known` are the names that the edges use, and `settings` those of the Features."""
     keys, bags, shown = [], [], []
-    for source in sources:  # each kind of node may have a file, with columns of its own
-        if not (batches := list(read_tables([source], SCHEMA, options, reading))):
-            continue
-        table = Table.whole(batches)
+    # Each kind of node may have a file, with columns of its own.
+    batches = (read_tables([source], SCHEMA, options, reading) for source in sources)
+    for table in chain.from_iterable(map(Table.joined, batches)):
         if known is not None and not options.columns:
             table = _keyed(table, known, reading)
         table = table.without(table.empty("name"), reading, "has no name")

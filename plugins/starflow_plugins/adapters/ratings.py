@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from starflow import SplitAdapter, StarflowError, Triples
-from starflow.api import Array, combine, encode, run_starts
+from starflow.api import Array, combine, encode, hashes, run_starts, whole
 from starflow_plugins.reading import (
     Columns,
     Guess,
@@ -133,12 +133,16 @@ def _require_one_reading(table: Table, role: str | None, users: Any) -> None:
 
 def _latest(users: Any, items: Any, times: Array | None) -> Array:
     """Which rows are a user's last rating of an item: by time, and then by place in the file."""
-    pairs = combine(encode([users], exact=False)[1][0], encode([items], exact=False)[1][0])
-    if run_starts(np.sort(pairs)).all():
-        return np.ones(len(pairs), bool)
-    keys = [pairs] if times is None else [np.nan_to_num(times, nan=-np.inf), pairs]
-    order = np.lexsort(keys)[::-1]
-    return np.bincount(order[run_starts(pairs[order])], minlength=len(pairs)) > 0
+    pairs = hashes(whole(users)) << np.uint64(32) ^ hashes(whole(items))
+    ordered = np.sort(pairs)
+    again = np.flatnonzero(np.isin(pairs, ordered[~run_starts(ordered)]))  # or equal by chance
+    kept = np.ones(len(pairs), bool)
+    if len(again):
+        pairs = combine(*(encode([names.take(again)])[1][0] for names in (users, items)))
+        keys = [pairs] if times is None else [np.nan_to_num(times[again], nan=-np.inf), pairs]
+        order = np.lexsort(keys)[::-1]
+        kept[again[order]] = run_starts(pairs[order])
+    return kept
 
 
 def _any(values: Array) -> float:

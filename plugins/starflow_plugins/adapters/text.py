@@ -166,11 +166,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             lines = Lines.whole(read_lines(source, self.encoding)).filled(self.reading)
         if lines is None:
             schema = SCHEMA if self.pairing == "input-label" else UNLABELLED
-            tables = list(read_tables([source], schema, self, self.reading))
-            if not tables:
-                return []
-            table = Table.whole(tables)
-            return [self._usable(self._with_source(self._from_table(table), table), table.lines)]
+            return [
+                self._usable(self._with_source(self._from_table(table), table), table.lines)
+                for table in Table.joined(read_tables([source], schema, self, self.reading))
+            ]
         if self.format is None:
             self.reading.note(f"{lines.source} is read as {form}")
         if form == "fasttext" or self.pairing == "window":
@@ -192,7 +191,8 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             short = any(
                 np.mean([" " in row[i].strip() for row in tabbed] or 1) < 0.2 for i in (0, -1)
             )
-            if named_as_table or (is_file and short and 2 * len(tabbed) > len(texts)):
+            parted = not tabbed and all(re.search("[,;]", text) for text in texts[:2])
+            if named_as_table or (is_file and (parted or (short and 2 * len(tabbed) > len(texts)))):
                 return "table"
             return "labeldoc" if 2 * len(tabbed) > len(texts) else "fasttext"
         if named_as_table and len(set(map(len, tabbed))) < 2:

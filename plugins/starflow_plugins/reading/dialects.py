@@ -61,7 +61,7 @@ DIALECTS = (
         {"head": "node1", "relation": "label", "tail": "node2"},
         holds={"relation": r"[^\d+-].*"},
         directed="",
-        literal=r"""^(["'^@]|[+-]?[\d.]+([eE][+-]?\d+|\[.*|Q\d+)?$)""",
+        literal=r"""^($|["'^@]|[+-]?[\d.]+([eE][+-]?\d+|\[.*|Q\d+)?$)""",
     ),
     Dialect("RecBole", {"head": "head_id:token", "tail": "tail_id:token"}, directed=""),
     Dialect("RecBole", {"user": "user_id:token", "item": "item_id:token"}),
@@ -93,9 +93,8 @@ DIALECTS = (
         list_separator=":",
         mixed=True,
     ),
-    Dialect(
-        "APOC", {"head": "start.id", "tail": "end.id", "relation": "label"}, directed="", mixed=True
-    ),
+    Dialect("APOC", {"head": "start.id", "tail": "end.id", "relation": "label"}, directed=""),
+    Dialect("APOC", {"name": "id", "tags": "labels", "_": "type"}, holds={"_": "node"}),
     Dialect(
         "Gephi",
         {"head": "source", "tail": "target", "direction": "type"},

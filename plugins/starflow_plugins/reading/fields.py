@@ -24,10 +24,11 @@ class Rows:
 
     fields: Any
     lines: Lines
+    span_lines: bool = False  # whether any row does
 
     def __getitem__(self, rows: slice | Array) -> "Rows":
         fields = self.fields[rows] if isinstance(rows, slice) else self.fields.filter(rows)
-        return Rows(fields, self.lines[rows])
+        return Rows(fields, self.lines[rows], self.span_lines)
 
     def sample(self) -> list[Row]:
         return [[cell.strip() for cell in row] for row in self.fields[:SAMPLE].to_pylist()]
@@ -99,7 +100,7 @@ def _quoted(parser: _Parser, separator: str, width: int | None) -> Rows:
     places = np.arange(len(lines))
     places[list(parsed)] = len(lines) + np.arange(len(parsed))
     both = [_unquoted(lines.texts, separator), pa.array(parsed.values(), pa.list_(TEXT))]
-    rows = Rows(pa.concat_arrays(both).take(places), lines)
+    rows = Rows(pa.concat_arrays(both).take(places), lines, len(starts) < len(lines))
     return rows[np.bincount(starts, minlength=len(lines)) > 0]
 
 

@@ -133,9 +133,10 @@ def python_batches(source: Any, schema: TableSchema, name: object = "the data") 
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """An object inside another gives columns such as `start.id`."""
+    """An object inside another gives columns such as `start.id`; `properties` are its own."""
     for key in [key for key, value in record.items() if type(value) is dict]:
-        record |= {f"{key}.{inner}": value for inner, value in record.pop(key).items()}
+        prefix = "" if key == "properties" else f"{key}."
+        record = {prefix + inner: value for inner, value in record.pop(key).items()} | record
     return record
 
 
@@ -156,13 +157,17 @@ def json_batches(
             raise StarflowError(f"{file.source} is one JSON object; give an array, or one a line")
         yield from python_batches(rows, schema, file.source)
         return
+    other = "relationship" if "name" in schema.required else "node"  # APOC writes both in one file
     for lines in batches:
         lines, records = lines.filled(reading), {}
         for i, text in enumerate(lines.texts.to_pylist()):
             try:
                 if not isinstance(record := decode(text), dict):
                     raise ValueError("it is another value")
-                records[i] = record
+                if record.get("type") == other and record.keys() & {"labels", "start.id"}:
+                    reading.skip("is of another kind", 1, lines.place(i))
+                else:
+                    records[i] = record
             except (ValueError, RecursionError) as error:
                 fault = f"not a JSON object ({getattr(error, 'msg', error)})"
                 options.reject(reading, "is no JSON object", 1, lines.place(i), fault)

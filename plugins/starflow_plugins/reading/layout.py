@@ -64,7 +64,8 @@ def find_separator(lines: Lines, ending: str, schema: TableSchema, chosen: Chose
     for mark, rows in tables.items():
         width = usual([len(row) for row in rows])
         parted = sum(len(row) > 1 if mark == "\t" else len(row) == width for row in rows)
-        if width >= max(len(schema.required), 2) and 2 * parted >= len(rows):
+        stated = mark == "\t" or (mark, ending) == (",", ".csv")  # even where a column is missing
+        if width >= (2 if stated else max(len(schema.required), 2)) and 2 * parted >= len(rows):
             even[mark] = width
     for mark in sorted(tables, key=lambda mark: mark not in even):
         headers = (row for row in tables[mark][:_TITLE_LINES] if len(row) > 1)

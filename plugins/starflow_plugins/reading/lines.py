@@ -75,9 +75,11 @@ def _blocks(file: File, encoding: str) -> Iterator[str]:
         pieces, length = [text.read(1).removeprefix("\ufeff")], 0
         while block := text.read(_BLOCK):
             whole, end, rest = block.rpartition("\n")
-            if end:
+            if end and len(block) == _BLOCK:  # a short block is the last, and stays in one batch
                 yield "".join([*pieces, whole])
                 pieces, length = [], 0
+            else:
+                rest = block
             pieces.append(rest)
             if (length := length + len(rest)) > LONGEST_LINE:
                 raise OverflowError

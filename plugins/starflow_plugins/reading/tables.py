@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,14 @@ from starflow import StarflowError
 from starflow.api import Array, Names, Reading, concatenated, to_numpy
 from starflow_plugins.reading import dialects, formats, layout, values
 from starflow_plugins.reading.dialects import Dialect, says
-from starflow_plugins.reading.fields import Rows, split
+from starflow_plugins.reading.fields import SPACES, Rows, split
 from starflow_plugins.reading.files import File, opened
 from starflow_plugins.reading.formats import LIST_SEPARATOR, Batch, as_cells
 from starflow_plugins.reading.lines import Lines, read_lines
 from starflow_plugins.reading.roles import Roles, chosen_by, dialect_of, find_roles, spelt
 from starflow_plugins.reading.schema import SAMPLE, Columns, Row, TableOptions, TableSchema
 
-_COMMENT = re.compile(r"[#%]([\s#%]|$)|sep=.$|\s*$")
+_COMMENT = re.compile(r"[#%]([ #%]|$)|sep=.$|\s*$")
 _MAY_BE_EMPTY = ("time", "truth", "negated", "direction")
 _NO_TABLES = {"triples": ".rdf .ttl .jsonld", "graph": ".graphml .gexf .pajek"}
 
@@ -76,16 +76,16 @@ class Table:
         }
 
     @staticmethod
-    def whole(batches: Sequence["Table"]) -> "Table":
-        """One source's batches as one."""
-        parts = {
-            role: [
-                pa.concat_arrays(each)
-                for each in zip(*(t.parts[role] for t in batches), strict=False)
-            ]
-            for role in batches[0].parts
-        }
-        return Table(parts, Lines.whole(table.lines for table in batches), batches[0].layout)
+    def joined(batches: Iterable["Table"]) -> Iterator["Table"]:
+        """A source's batches as one table, or one for each run of them with the same header."""
+        for _, run in groupby(batches, lambda table: table.layout.header):
+            tables = list(run)
+            first = tables[0]
+            parts = {
+                role: [pa.concat_arrays([t.parts[role][i] for t in tables]) for i in range(len(at))]
+                for role, at in first.parts.items()
+            }
+            yield Table(parts, Lines.whole(table.lines for table in tables), first.layout)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -166,7 +166,9 @@ class _Reader:
             return
         chosen = chosen_by(self.options, self.schema)
         stated = next((text[4:] for text in above if text.startswith("sep=")), None)
-        separator = self.options.separator or stated
+        separator = (
+            self.options.separator or stated or (dialect and SPACES)
+        )  # tabs too, under a banner
         separator = separator or layout.find_separator(first, file.ending, self.schema, chosen)
         sample = next(split([first], separator)).sample()
         width = layout.usual([len(row) for row in sample if any(row)])
@@ -213,9 +215,12 @@ class _Reader:
         least = 1 + max(chain(*found.roles.values()), default=0)
         if found.header and not self.schema.prose:
             least = max(least, *(i + 1 for i, heading in enumerate(found.header) if heading))
-        running = np.concatenate([[0], np.cumsum(to_numpy(pc.binary_length(cells)) > 0)])
-        blank = running[offsets[1:]] == running[starts]
-        long = running[offsets[1:]] > running[starts + sizes.clip(max=width)]
+        if found.header and self.schema.rest and between == "tabs":
+            least = 1  # writers of node tables often leave out the empty cells at a row's end
+        filled = to_numpy(pc.binary_length(cells)) > 0
+        running = np.arange(len(cells) + 1) if filled.all() else np.append(0, np.cumsum(filled))
+        blank, long = np.diff(running[offsets]) == 0, sizes > width
+        long[long] = running[offsets[1:][long]] > running[starts[long] + width]
         may_be_long = not found.header and not self.schema.prose
         wrong = ~blank & ((sizes < least) | (long & (not may_be_long or not self.options.columns)))
         if (dropped := blank | wrong).any():
@@ -233,16 +238,23 @@ class _Reader:
                     fault += f"; to pass over more fields, set {spelt(found.roles, None, width)}"
                 reason = "has too few or too many fields"
                 self.options.reject(self.reading, reason, wrong.sum(), lines.place(row), fault)
-            starts, lines = starts[~dropped], lines[~dropped]
-        parts = {role: [cells.take(starts + i) for i in at] for role, at in found.roles.items()}
+            starts, sizes, lines = starts[~dropped], sizes[~dropped], lines[~dropped]
+
+        def column(i: int) -> Names:
+            if (sizes > i).all():
+                return cells.take(starts + i)
+            self.reading.note(
+                f"short rows, as at {lines.place(int(sizes.argmin()))}, end in empty cells"
+            )
+            return cells.take(pa.array(starts + i, mask=sizes <= i)).fill_null("")
+
+        parts = {role: list(map(column, at)) for role, at in found.roles.items()}
         table = Table(parts, lines, found)
-        for role in (role for role in parts if role not in self.schema.prose):
-            joined = to_numpy(pc.match_substring(table.columns[role], "\n"))
-            if joined.any():  # two stray quotes may have made one name of several rows
-                joined = to_numpy(pc.match_substring_regex(table.columns[role], r"\n.*[,;|\t]"))
-                table = self._rejected(
-                    table, joined, "spans rows", f"a quote in the {role} runs over the next row"
-                )
+        for role in (role for role in parts if rows.span_lines and role not in self.schema.prose):
+            # Two stray quotes may have made one name of several rows.
+            joined = to_numpy(pc.match_substring_regex(table.columns[role], r"\n.*[,;|\t]"))
+            fault = f"a quote in the {role} runs over the next row"
+            table = self._rejected(table, joined, "spans rows", fault)
         if found.header:  # as where files were joined end to end
             same = [to_numpy(pc.equal(table.parts[r][0], found.headings(r)[0])) for r in parts]
             table = table.without(np.all(same, axis=0), self.reading, "repeats the header")
@@ -318,7 +330,11 @@ def read_tables(
     for source in opened(sources):
         for table in filter(len, map(reader.checked, reader.tables(source))):
             found = table.layout
-            if last and (found.roles.keys() ^ last.roles.keys()) - {"truth", "negated"}:
+            if (
+                last
+                and not schema.rest
+                and (found.roles.keys() ^ last.roles.keys()) - {"truth", "negated"}
+            ):
                 before = ", ".join(last.roles)
                 raise table.lines.error(0, f"the rows before had other columns: {before}")
             if not last or (found.header, found.roles) != (last.header, last.roles):

@@ -32,7 +32,7 @@ def mostly(pattern: str, cells: Sequence[str]) -> bool:
 def as_numbers(column: Names) -> Array:
     """NaN for what is no number. A comma may mark decimals, unless it could mark thousands."""
     distinct, (codes,) = encode([column])
-    texts = pc.ascii_lower(distinct)
+    texts = pc.ascii_lower(pc.utf8_normalize(distinct, "NFKC"))
     for words, number in ((_YES, "1"), (_NO, "0")):
         texts = pc.if_else(pc.is_in(texts, as_names(words.split())), number, texts)
     grouped = pc.match_substring_regex(texts, r"^[+-]?[1-9]\d{0,2},\d{3}$")

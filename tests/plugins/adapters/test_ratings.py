@@ -138,3 +138,27 @@ def test_ids_that_became_floats_are_the_same_ids():
         "11",
         "11",
     ]
+
+
+@pytest.mark.parametrize(
+    ("values", "threshold"),
+    [
+        ([0.1, 0.4, 0.8, 1], 0.7),
+        ([1, 2, 3, 4], 3),
+        ([1] * 40 + [2, 3, 4, 5], 4),
+        ([-1] + [1, 2, 3, 4, 5] * 10, 4),
+        ([0] * 40 + [4, 6, 8, 10], 7),
+        ([-2, -1, 1, 2], 1),
+    ],
+)
+def test_the_threshold_follows_the_scale(read, values, threshold):
+    found = read("ratings", {"user": range(len(values)), "item": values, "rating": values})
+    assert f"a rating of {threshold} or more counts as liked" in found.notes
+
+
+def test_the_latest_rating_counts(read, write):
+    write("r.csv", "user,item,rating,time\nu,a,1,20\nu,a,5,10\nu,b,1,10\nu,b,5,20\n")
+    assert liked(read("ratings", "r.csv")) == ["b"]
+    assert liked(read("ratings", [("u", "a", 5), ("u", "a", 2), ("v", "b", 2), ("v", "b", 5)])) == [
+        "b"
+    ]

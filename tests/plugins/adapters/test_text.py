@@ -252,3 +252,22 @@ def test_a_table_of_queries_gives_only_its_text(command, write, header):
         "a ripe pear",
         "a green leek",
     ]
+
+
+def test_commas_part_labels_only_where_the_parts_are_labels(read):
+    assert records(
+        read("text", [("it is text x", "a"), ("it is text y", "b"), ("it is text z", "a, b")])
+    )[1][2] == ["a", "b"]
+    assert records(
+        read("text", [("it is text x", "a"), ("it is text y", "b"), ("it is text z", "a, c")])
+    )[1][2] == ["a, c"]
+
+
+def test_long_labels_that_repeat_are_no_documents(read):
+    names = ["Loans for cars and other vehicles", "Cards for credit or for prepayment"]
+    assert not read("text", [(f"it is number {i}", names[i % 2]) for i in range(40)]).data.documents
+
+
+def test_fasttext_lines_named_as_a_table_keep_their_commas(read, write):
+    found = read("text", write("a.csv", "__label__a ripe, sweet\n__label__b green, sour\n"))
+    assert records(found) == [[["ripe", ",", "sweet"], ["green", ",", "sour"]], [["a"], ["b"]]]
