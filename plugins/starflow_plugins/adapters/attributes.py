@@ -34,15 +34,21 @@ def merged(parts: Sequence[Bags]) -> Bags:
     )
 
 
+def _as_number(value: float) -> str:
+    return f"{value:.12g}"
+
+
 def _as_date(seconds: float) -> str:
     return str(np.datetime64(int(seconds), "s")).removesuffix("T00:00:00")
 
 
 def _magnitudes(texts: Names) -> tuple[Array, Callable[[float], str]]:
     """Numbers, or the times of dates, with NaN for anything else. And how to write one."""
+    if pc.all(pc.ascii_is_decimal(texts)).as_py():  # quick, for tables of a thousand flags
+        return to_numpy(texts.cast(pa.float64())), _as_number
     dates = to_numpy(pc.match_substring_regex(texts, f"^({DATE})$", ignore_case=True))
     if 2 * dates.sum() <= len(texts):
-        return as_numbers(texts), "{:.12g}".format
+        return as_numbers(texts), _as_number
     times = np.full(len(texts), np.nan)
     times[dates] = Clock(None, Reading()).times(texts.filter(dates))
     return times, _as_date

@@ -18,9 +18,9 @@ RELATIONS = (
     "predicate rel relationship relationtype edgetype metaedge pred property edge type link p r"
 )
 NOTHING = pa.table(dict.fromkeys(ROLES, as_names([])))
-_TRUTH = {"truth": "label decision verdict istrue correct valid accepted", "negated": "negation"}
+_TRUTH = {"truth": "label decision verdict istrue correct valid accepted", "negated": ""}
 _NUMBERS = {"weight": 0.0, "truth": -np.inf, "negated": -np.inf}
-_HOLDS = {"truth": VERDICT, "negated": VERDICT}
+_HOLDS = {"truth": VERDICT}
 
 
 def _three(columns: Columns) -> Guess:
@@ -89,8 +89,8 @@ DECISIONS = replace(
 )
 EDGES = TableSchema(
     {
-        "head": f"{HEADS} user u node nodea",
-        "tail": f"{TAILS} friend v neighbor neighbour nodeb",
+        "head": f"{HEADS} user u node nodea id1",
+        "tail": f"{TAILS} friend v neighbor neighbour nodeb id2",
         "relation": RELATIONS,
         "weight": "value strength count",
         "time": TIMES,
@@ -101,7 +101,7 @@ EDGES = TableSchema(
     numbers=_NUMBERS,
     holds=_HOLDS | {"direction": "directed|undirected|mutual"},
     guess=_guess_edges,
-    uneven="if each lists a node and then its neighbours, set `format: adjacency`",
+    uneven="if each row lists a node and then its neighbours, set `format: adjacency`",
 )
 
 

@@ -120,7 +120,7 @@ def _require_one_reading(table: Table, role: str | None, users: Any) -> None:
     rated = [
         heading
         for heading, cells in layout.unused.items()
-        if all_are(f"{NUMERIC}|{VERDICT}", cells) and not plain(heading).endswith(("id", "index"))
+        if mostly(f"{NUMERIC}|{VERDICT}", cells) and not plain(heading).endswith(("id", "index"))
     ]
     if role is None and layout.header and rated:
         rating = {"rating": [layout.header.index(rated[0])]}

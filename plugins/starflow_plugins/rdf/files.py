@@ -74,7 +74,7 @@ def syntax_of(file: File) -> str | None:
         rb"\s*(#|_:|<\w+:[^\s>]*>\s*(<\w+:[^\s>]*>|a)\s)", file.head
     ):
         return "TURTLE"
-    if syntax is None and re.match(rb"(<\w+:\S*> |_:\S+ ){2}\S.* \.\r?\n", file.head):
+    if syntax is None and re.match(rb"((<\w+:\S*>|_:\S+)[ \t]){2}\S.*\s\.\r?\n", file.head):
         return "N_QUADS"
     return syntax
 

@@ -159,8 +159,10 @@ def _opened(source: Path | Member) -> Iterator[File]:
             tar = stack.enter_context(tarfile.open(fileobj=packed, mode="r|"))
             stream = tar.extractfile(next(each for each in tar if each.name == source.name))
         file = File(stream, source)
-        unpack = next((u for magic, u in _UNPACKERS.items() if re.match(magic, file.head)), None)
-        yield File(unpack(file), source) if unpack else file
+        for _ in range(2):  # a download may have been compressed once more on its way
+            for unpack in [u for magic, u in _UNPACKERS.items() if re.match(magic, file.head)]:
+                file = File(unpack(file), source)
+        yield file
 
 
 def opened(sources: Iterable[Any]) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """Telling a file's format, and reading those whose columns a library gives."""
 
 import io
-import json
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sized
@@ -14,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.api import TEXT, Names, Reading, as_names, as_text, offsets_of, to_numpy, whole
+from starflow.api import TEXT, Names, as_names, as_text, offsets_of, to_numpy, whole
 from starflow_plugins.reading.fields import Rows
 from starflow_plugins.reading.files import File
-from starflow_plugins.reading.lines import Lines, read_lines
-from starflow_plugins.reading.schema import TableOptions, TableSchema
+from starflow_plugins.reading.lines import Lines
+from starflow_plugins.reading.schema import TableSchema
 
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
 Batch = tuple[Mapping[Any, Any], Lines]  # columns by name or number, and where their rows are
@@ -90,7 +89,7 @@ def as_cells(values: Any) -> Names:
     return pc.utf8_trim_whitespace(as_names(values).fill_null(""))
 
 
-def _columns_of(source: Any, name: object = "the data") -> Mapping[Any, Any]:
+def columns_of(source: Any, name: object = "the data") -> Mapping[Any, Any]:
     """Of an Arrow table, a data frame, a mapping of columns, or rows that are tuples or dicts."""
     if hasattr(source, "to_arrow"):
         source = source.to_arrow()
@@ -125,54 +124,11 @@ def _are_columns(source: Any, schema: TableSchema) -> bool:
 
 
 def python_batches(source: Any, schema: TableSchema, name: object = "the data") -> Iterator[Batch]:
-    columns = dict(enumerate(source)) if _are_columns(source, schema) else _columns_of(source, name)
+    columns = dict(enumerate(source)) if _are_columns(source, schema) else columns_of(source, name)
     sizes = set(map(len, columns.values()))
     if len(sizes) > 1:
         raise StarflowError(f"{name}: the columns differ in length")
     yield from ((columns, Lines.rows(name, size)) for size in sizes)
-
-
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """An object inside another gives columns such as `start.id`; `properties` are its own."""
-    for key in [key for key, value in record.items() if type(value) is dict]:
-        prefix = "" if key == "properties" else f"{key}."
-        record = {prefix + inner: value for inner, value in record.pop(key).items()} | record
-    return record
-
-
-def json_batches(
-    file: File, schema: TableSchema, options: TableOptions, reading: Reading
-) -> Iterator[Batch]:
-    """Of an array of rows, or of JSON Lines. Numbers stay as they are written."""
-    decode = json.JSONDecoder(parse_int=str, parse_float=str, object_hook=_flat).decode
-    batches = read_lines(file, options.encoding)
-    first = next((text.strip() for text in file.first_lines(options.encoding) if text.strip()), "")
-    if first.startswith("[") or first == "{":
-        try:
-            rows = decode("\n".join(Lines.whole(batches).texts.to_pylist()))
-        except (ValueError, RecursionError) as error:
-            line, why = getattr(error, "lineno", 1), getattr(error, "msg", "nested too deep")
-            raise StarflowError(f"{file.source}, line {line}: not JSON ({why})") from None
-        if not isinstance(rows, list):
-            raise StarflowError(f"{file.source} is one JSON object; give an array, or one a line")
-        yield from python_batches(rows, schema, file.source)
-        return
-    other = "relationship" if "name" in schema.required else "node"  # APOC writes both in one file
-    for lines in batches:
-        lines, records = lines.filled(reading), {}
-        for i, text in enumerate(lines.texts.to_pylist()):
-            try:
-                if not isinstance(record := decode(text), dict):
-                    raise ValueError("it is another value")
-                if record.get("type") == other and record.keys() & {"labels", "start.id"}:
-                    reading.skip("is of another kind", 1, lines.place(i))
-                else:
-                    records[i] = record
-            except (ValueError, RecursionError) as error:
-                fault = f"not a JSON object ({getattr(error, 'msg', error)})"
-                options.reject(reading, "is no JSON object", 1, lines.place(i), fault)
-        if records:
-            yield _columns_of(records.values()), lines[np.isin(np.arange(len(lines)), [*records])]
 
 
 def parquet_batches(file: File) -> Iterator[Batch]:
@@ -183,7 +139,7 @@ def parquet_batches(file: File) -> Iterator[Batch]:
     try:
         stored = pyarrow.parquet.ParquetFile(path if seekable else pa.BufferReader(file.read()))
         for batch in stored.iter_batches(_PARQUET_ROWS):
-            yield _columns_of(batch), Lines.rows(path, len(batch), first)
+            yield columns_of(batch), Lines.rows(path, len(batch), first)
             first += len(batch)
     except pa.ArrowException as error:
         raise StarflowError(f"cannot read {path} as Parquet: {error}") from error

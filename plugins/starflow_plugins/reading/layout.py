@@ -30,6 +30,8 @@ def usual(widths: Sequence[int]) -> int:
 def _names_the_roles(row: Row, schema: TableSchema, chosen: Chosen) -> bool:
     """Whether this row, as a header, gives all that is needed. A column's number says nothing."""
     by_name = {role: names for role, names in chosen.items() if not "".join(names).isdecimal()}
+    if not by_name:  # a wide row of numbers would be slow to look through
+        row = row[:1] + [cell for cell in row[1:] if cell.strip("0123456789+-.e")]
     roles = named(row, [], schema, by_name)
     if len(schema.required) < 2 and not by_name:  # one familiar word proves little
         leads = bool(schema.required) and roles.get(schema.required[0], [1])[0] == 0

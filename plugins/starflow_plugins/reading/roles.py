@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, combinations
 
 from starflow import StarflowError
-from starflow.api import did_you_mean, unknown
+from starflow.api import ROLES, did_you_mean, unknown
 from starflow_plugins.reading import dialects
 from starflow_plugins.reading.dialects import Dialect
 from starflow_plugins.reading.schema import Columns, Row, TableOptions, TableSchema, plain
-from starflow_plugins.reading.values import DATE, all_are
+from starflow_plugins.reading.values import DATE, NUMERIC, all_are
 
 Roles = dict[str, list[int]]  # the role `_` holds the columns that are to be passed over
 Chosen = Mapping[str, list[str]]
@@ -110,10 +110,18 @@ def _doubts(header: Row, columns: Columns, roles: Roles, schema: TableSchema) ->
                 doubts[role] = f"both {header[at]} and {header[i]} could be the {role}"
         if role in ("head", "tail") and DOUBTFUL.fullmatch(plain(header[at])):
             if len(free) > 1 and all_are(rf"(1[5-9]|20)\d\d|{DATE}", columns[at]):
-                doubts[role] = f"{header[at]} could be the {role}, but it holds times"
+                why = f"{header[at]} could be the {role}, but it holds times"
+                doubts |= {end: why for end in ("head", "tail") if end in roles}
             elif role == "head" and free and free[0] < roles.get("tail", [0])[0] < at:
                 doubts[role] = f"both {header[free[0]]} and {header[at]} could be the head"
     return doubts
+
+
+def _pairs(header: Row, places: Sequence[int]) -> list[tuple[int, int]]:
+    """The columns named like protein1 and protein2, gene_a and gene_b, or x_id and y_id."""
+    twins = re.compile(r"(.+)1 \1[2]|(.+)a \2b|x(.+) y\3")
+    pairs = combinations(places, 2)
+    return [(a, b) for a, b in pairs if twins.fullmatch(f"{plain(header[a])} {plain(header[b])}")]
 
 
 def _offered(
@@ -124,13 +132,18 @@ def _offered(
     free = _free(roles, [i for i, heading in enumerate(header) if heading])
     unkeyed = [i for i in free if plain(header[i]) not in ("id", "index", "unnamed0")]
     free = unkeyed if len(unkeyed) >= len(missing) else free
-    if schema.rest or len(free) <= len(missing):
+    if schema.rest or len(free) < len(missing):
         return _placed(missing, free), True
-    if missing == ["head", "tail"]:
-        for a, b in combinations(free, 2):  # such as protein1 and protein2
-            first, second = plain(header[a]), plain(header[b])
-            if first[:-1] == second[:-1] != "" and first[-1] + second[-1] in ("12", "ab"):
-                return {"head": [a], "tail": [b]}, True
+    if len(free) == len(missing):  # what is left over may yet be no relation, such as a year
+        offer = _placed(missing, free)
+        if missing == list(ROLES):
+            order, sure = schema.guessed([columns[i] for i in free])
+            return _placed(order, free), sure
+        return offer, not any(
+            all_are(f"{NUMERIC}|{DATE}", columns[i]) for i in offer.get("relation", ())
+        )
+    if missing == ["head", "tail"] and (pairs := _pairs(header, free)):
+        return _placed(missing, pairs[0]), len(pairs) == 1
     places = sorted([*free, *chain(*(roles.get(role, ()) for role in schema.required))])
     guess = _placed(schema.guessed([columns[i] for i in places]).roles, places)
     offer = {r: at for r in missing if (at := [i for i in guess.get(r, ()) if i in free])}

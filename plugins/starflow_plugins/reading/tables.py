@@ -18,6 +18,7 @@ from starflow_plugins.reading.dialects import Dialect, says
 from starflow_plugins.reading.fields import SPACES, Rows, split
 from starflow_plugins.reading.files import File, opened
 from starflow_plugins.reading.formats import LIST_SEPARATOR, Batch, as_cells
+from starflow_plugins.reading.json_rows import json_batches
 from starflow_plugins.reading.lines import Lines, read_lines
 from starflow_plugins.reading.roles import Roles, chosen_by, dialect_of, find_roles, spelt
 from starflow_plugins.reading.schema import SAMPLE, Columns, Row, TableOptions, TableSchema
@@ -118,7 +119,7 @@ class _Reader:
         for adapter in (name for name, forms in _NO_TABLES.items() if form in forms.split()):
             raise StarflowError(f"{source.source} is no table; it is read by `{adapter}`")
         if form == ".json":  # each batch may have keys of its own
-            batches = formats.json_batches(source, self.schema, self.options, self.reading)
+            batches = json_batches(source, self.schema, self.options, self.reading)
             return chain.from_iterable(self._of_columns([batch]) for batch in batches)
         if form == ".parquet":
             return self._of_columns(formats.parquet_batches(source))
@@ -236,6 +237,7 @@ class _Reader:
                 )
                 if long[row] and may_be_long:
                     fault += f"; to pass over more fields, set {spelt(found.roles, None, width)}"
+                    fault += f"; {self.schema.uneven}" if self.schema.uneven else ""
                 reason = "has too few or too many fields"
                 self.options.reject(self.reading, reason, wrong.sum(), lines.place(row), fault)
             starts, sizes, lines = starts[~dropped], sizes[~dropped], lines[~dropped]

@@ -47,6 +47,11 @@ ASKED = {
     "negative weights": ("graph", table("a{n},a{m},-1", header="from,to,weight\n"), ("a0", "a1")),
     "unknown headings": ("graph", table("a{n},a{m},199{k}", header="x,yy,year\n"), None),
     "neighbours": ("graph", "a b c d\nb c\nc d e f g\nd e f\n", ("a", "b")),
+    "several pairs": (
+        "triples",
+        table("r{k},a{n},x,a{m},y", header="rel,x_id,x_kind,y_id,y_kind\n"),
+        FACT,
+    ),
     "an id": ("text", table("it is number {n}\tc{k}\tid{n}"), ("it is number 0", "c0")),
     "two flags": ("text", table("x{n},it is {n},{k},1", header="id,text,rude,spam\n"), None),
     "two labels": ("text", table("t,c{k},s{k}", header="text,topic,sentiment\n"), ("t", "s0")),
@@ -72,6 +77,11 @@ def test_a_column_without_a_role_is_no_data(read, write):
     assert rows(read("text", "t.csv"))[0] == ("it is 0", "c0")
     write("g.csv", table("a{n},a{m},{n}00", header="protein1,protein2,combined_score\n"))
     assert rows(read("graph", "g.csv"))[0] == ("a0", "a1")
+
+
+def test_a_column_of_numbers_is_no_relation_by_default(read, write):
+    with pytest.raises(StarflowError, match="cannot tell the relation"):
+        read("triples", write("f.csv", table("a{n},a{m},199{k}", header="source,target,year\n")))
 
 
 def test_the_ending_decides_between_separators(read, write):

@@ -79,6 +79,12 @@ def test_denied_rows_become_false_facts(read, write, column, true, false):
     assert (list(found.data.false_facts.head), list(found.data.false_facts.tail)) == ([1], [0])
 
 
+def test_a_negation_far_down_a_file_counts(read, write):
+    true = "".join(f"a{i},r,b,\n" for i in range(600))
+    found = read("triples", write("f.csv", f"subject,predicate,object,negated\n{true}b,r,a0,True"))
+    assert (found.used["train"], len(found.data.false_facts)) == (600, 1)
+
+
 def test_decisions_add_true_and_false_facts(read, write):
     write(
         "d.csv", "head,relation,tail,score,decision\nb,r,c,1,accepted\nc,r,a,1,rejected\nx,r,y,1,\n"

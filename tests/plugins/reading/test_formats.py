@@ -1,6 +1,7 @@
 """Containers and formats beside delimited text, and names through other programs' writers."""
 
 import csv
+import gzip
 import io
 import json
 import random
@@ -46,6 +47,9 @@ def test_each_container_gives_the_same_facts(read, write):
     FRAME.to_json("array.jsonl", orient="records", indent=1)
     FRAME.to_json("lines.json", orient="records", lines=True)
     FRAME.to_json("no-ending", orient="records")
+    FRAME.to_json("columns.json")
+    write("kgx.json", json.dumps({"nodes": [{"id": "ant"}], "edges": FRAME.to_dict("records")}))
+    write("twice.tsv.gz", gzip.compress(CLEAN.encode()))
     FRAME.to_excel("book.xlsx", startrow=2, index=False)
     write("parts/part-00000.csv", FRAME[:2].to_csv(index=False)), write("parts/_SUCCESS", "")
     write("parts/part-00001.csv", FRAME[:0].to_csv(index=False))
@@ -55,6 +59,9 @@ def test_each_container_gives_the_same_facts(read, write):
     for source in [
         "array.jsonl",
         "lines.json",
+        "columns.json",
+        "kgx.json",
+        "twice.tsv.gz",
         "no-ending",
         "book.xlsx",
         "parts",
