@@ -13,10 +13,10 @@
 #include <arm_neon.h>
 #endif
 
-#include "pool.h"
+#include "walk.h"
 
 typedef struct {
-    sf_job *train, *embed, *rank;
+    sf_job *train, *embed, *rank, *gather, *learn, *weigh;
 } sf_kernels;
 
 extern const sf_kernels sf_baseline, sf_avx2, sf_avx512;

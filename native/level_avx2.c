@@ -12,9 +12,11 @@ BEGIN_TARGET("avx2,fma")
 #define ROOT _mm256_sqrt_ps
 #define INVERSE_ROOT _mm256_rsqrt_ps
 #include "kernel/embed.h"
+#include "kernel/evidence.h"
+#include "kernel/network.h"
 #include "kernel/rank.h"
 #include "kernel/train.h"
 
 END_TARGET
-const sf_kernels sf_avx2 = {train, embed, rank};
+const sf_kernels sf_avx2 = {train, embed, rank, gather, learn, weigh};
 #endif

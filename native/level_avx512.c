@@ -12,9 +12,11 @@ BEGIN_TARGET("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma")
 #define ROOT _mm512_sqrt_ps
 #define INVERSE_ROOT _mm512_rsqrt14_ps
 #include "kernel/embed.h"
+#include "kernel/evidence.h"
+#include "kernel/network.h"
 #include "kernel/rank.h"
 #include "kernel/train.h"
 
 END_TARGET
-const sf_kernels sf_avx512 = {train, embed, rank};
+const sf_kernels sf_avx512 = {train, embed, rank, gather, learn, weigh};
 #endif

@@ -20,7 +20,9 @@
 #endif
 
 #include "kernel/embed.h"
+#include "kernel/evidence.h"
+#include "kernel/network.h"
 #include "kernel/rank.h"
 #include "kernel/train.h"
 
-const sf_kernels sf_baseline = {train, embed, rank};
+const sf_kernels sf_baseline = {train, embed, rank, gather, learn, weigh};

@@ -71,8 +71,7 @@ static void announce(sf_pool *pool) {
 static void drain(sf_pool *pool, int thread) {
     for (int64_t left; (left = pool->unclaimed) > 0;) {
         if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) continue;
-        if (__atomic_load_n(&pool->machine->stop, __ATOMIC_RELAXED)) sf_fail(pool, SF_STOPPED);
-        if (pool->status == SF_OK) pool->work(pool->context, pool->count - left, thread);
+        if (sf_goes_on(pool)) pool->work(pool->context, pool->count - left, thread);
         if (--pool->unfinished == 0) announce(pool);
     }
 }
@@ -105,18 +104,24 @@ void sf_fail(sf_pool *pool, sf_status status) {
     atomic_compare_exchange_strong(&pool->status, &ok, (int)status);
 }
 
+bool sf_goes_on(sf_pool *pool) {
+    if (__atomic_load_n(&pool->machine->stop, __ATOMIC_RELAXED)) sf_fail(pool, SF_STOPPED);
+    return pool->status == SF_OK;
+}
+
 int sf_threads(const sf_pool *pool) { return pool->machine->threads; }
 
-void *sf_allocate(sf_pool *pool, int64_t count, int64_t size) {
+static void *allocate(sf_pool *pool, int64_t count, int64_t size, bool zeros) {
     bool fits = size == 0 || count < INT64_MAX / 2 / size;
-    block *fresh = fits ? malloc((size_t)(count * size) + 2 * LINE) : NULL;
+    size_t bytes = fits ? (size_t)(count * size) + 2 * LINE : 0;
+    block *fresh = !fits ? NULL : zeros ? calloc(bytes, 1) : malloc(bytes);
     if (!fresh) {
         sf_fail(pool, SF_NO_MEMORY);
         return NULL;
     }
 #ifdef MADV_HUGEPAGE
     /* A large block comes fresh from the system, and each small page would cost a fault. */
-    if (count * size >= 2 * HUGE_PAGE)
+    if (!zeros && count * size >= 2 * HUGE_PAGE)
         madvise((char *)fresh - (uintptr_t)fresh % HUGE_PAGE + HUGE_PAGE,
                 (size_t)(count * size - HUGE_PAGE), MADV_HUGEPAGE);
 #endif
@@ -124,6 +129,9 @@ void *sf_allocate(sf_pool *pool, int64_t count, int64_t size) {
     pool->blocks = fresh;
     return (char *)fresh + LINE - (uintptr_t)fresh % LINE;
 }
+
+void *sf_allocate(sf_pool *pool, int64_t count, int64_t size) { return allocate(pool, count, size, false); }
+void *sf_allocate_zeros(sf_pool *pool, int64_t count, int64_t size) { return allocate(pool, count, size, true); }
 
 sf_status sf_with_pool(sf_machine *machine, sf_job *job, void *arguments) {
     sf_pool pool = {.machine = machine,

@@ -16,9 +16,11 @@ sf_status sf_with_pool(sf_machine *machine, sf_job *job, void *arguments);
 bool sf_parallel(sf_pool *pool, int64_t count, sf_work *work, void *context);
 
 void sf_fail(sf_pool *pool, sf_status status);
+bool sf_goes_on(sf_pool *pool); /* false after a failure or a stop */
 int sf_threads(const sf_pool *pool);
 
 /* Raw memory on a cache line, freed with the pool. NULL fails the call. Not for `work`. */
 void *sf_allocate(sf_pool *pool, int64_t count, int64_t size);
+void *sf_allocate_zeros(sf_pool *pool, int64_t count, int64_t size);
 
 #endif

@@ -30,6 +30,18 @@ sf_status sf_rank(sf_machine *machine, sf_search *search) {
     return sf_with_pool(machine, KERNELS[machine->level]->rank, search);
 }
 
+sf_status sf_gather(sf_machine *machine, sf_gathering *gathering) {
+    return sf_with_pool(machine, KERNELS[machine->level]->gather, gathering);
+}
+
+sf_status sf_learn(sf_machine *machine, sf_learning *learning) {
+    return sf_with_pool(machine, KERNELS[machine->level]->learn, learning);
+}
+
+sf_status sf_weigh(sf_machine *machine, sf_weighing *weighing) {
+    return sf_with_pool(machine, KERNELS[machine->level]->weigh, weighing);
+}
+
 void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out) {
     for (int64_t i = 0; i < count; i++) {
         uint32_t hash = 2166136261u;

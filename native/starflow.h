@@ -165,6 +165,133 @@ typedef struct {
     double *log_sums; /* of exp(score), over the known candidates too */
 } sf_search;
 
+/* The second stage. A graph holds each fact both ways round, sorted:
+ *
+ *   entity ──first_run──▶ runs, one for each of its relations ──first_link──▶ neighbours */
+typedef struct {
+    int32_t entities, relations, most_links; /* the last is the largest degree */
+    const int32_t *reverse;                  /* by relation */
+    const int32_t *first_run, *run_relations, *first_link, *neighbors;
+    const int32_t *twins;        /* by link: the run of its neighbour that leads back */
+    int32_t longest, bits;       /* the steps of a walk, and the bits of each in a sequence */
+    float least_near, least_far; /* the least share of a second step, and of a later one */
+} sf_graph;
+
+/* Relation r's rules are [first[r], first[r + 1]), sorted by sequence. */
+typedef struct {
+    const int64_t *first;
+    const uint64_t *sequences;
+    const float *confidence, *weighted; /* the second counts each pair by its walks' chance */
+} sf_rules;
+
+enum { SF_CHANCE_UNIT = 16777216, SF_SHOWN_STEPS = 3 };
+
+typedef struct {
+    uint64_t key; /* a sequence, then the relation that it predicts; 0 in an empty cell */
+    int64_t hits, chance;
+} sf_hits;
+
+/* With `cells`, counts the facts of `starts` that each sequence predicts, until over half the cells
+ * are filled. Without, counts the pairs that each of `rules` joins, from starts with its relation. */
+typedef struct {
+    sf_graph graph;
+    int64_t count;
+    const int32_t *starts;
+    sf_hits *cells;
+    int64_t size, filled; /* a power of two; out */
+    sf_rules rules;
+    int64_t *pairs, *chances;
+} sf_mining;
+
+typedef struct {
+    int32_t rule, paths, entities[3]; /* one of those paths, without its start */
+} sf_reason;
+
+/* For each fact, its `most` surest rules of up to SF_SHOWN_STEPS steps; then rule -1. */
+typedef struct {
+    sf_graph graph;
+    sf_rules rules;
+    int64_t count;
+    const int32_t *heads, *relations, *tails;
+    int32_t most;
+    sf_reason *reasons;
+} sf_explaining;
+
+/* A candidate's features; docs/links.md describes them. Those past SF_MEASURED repeat some of the
+ * others, less the query's best. They are stored in fixed point. */
+typedef enum {
+    SF_SCORE, SF_LOG_PROBABILITY, SF_BACKWARD, SF_OVER_ANSWERS, SF_BACKWARD_OVER_ANSWERS, SF_PLACE,
+    SF_HEAD_COSINE, SF_ANSWER_COSINE, SF_BEST_ANSWER_COSINE, SF_HOLDER_COSINE, SF_BEST_HOLDER_COSINE,
+    SF_RULE_1, SF_SECOND_RULE_1, SF_RULE_2, SF_SECOND_RULE_2,
+    SF_RULE_3, SF_SECOND_RULE_3, SF_RULE_4, SF_SECOND_RULE_4,
+    SF_RULES, SF_ANY_RULE, SF_WEIGHTED_SUM, SF_WEIGHTED_BEST, SF_RULE_WALKS, SF_NEARNESS,
+    SF_SHARE_1, SF_SHARE_2, SF_SHARE_3, SF_SHARE_4, SF_WALKS_1, SF_WALKS_2, SF_WALKS_3, SF_WALKS_4,
+    SF_LIKENESS_SUM, SF_LIKENESS_MEAN, SF_LIKENESS_BEST,
+    SF_HEAD_ATTRIBUTE, SF_SECOND_HEAD_ATTRIBUTE, SF_HEAD_ATTRIBUTE_MEAN, SF_HEAD_ATTRIBUTE_RARE,
+    SF_HEAD_ATTRIBUTES, SF_TYPICAL, SF_BEST_TYPICAL,
+    SF_TAIL_ATTRIBUTE, SF_SECOND_TAIL_ATTRIBUTE, SF_TAIL_ATTRIBUTE_MEAN, SF_TAIL_ATTRIBUTE_RARE,
+    SF_TAIL_ATTRIBUTE_COMMON, SF_TAIL_ATTRIBUTES,
+    SF_HEAD_DEGREE, SF_TAIL_DEGREE, SF_TAIL_RELATIONS, SF_HEAD_ANSWERS, SF_TAIL_ANSWERS,
+    SF_RELATION_SIZE, SF_FAN_OUT, SF_FAN_IN
+} sf_feature;
+enum { SF_MEASURED = 64, SF_FEATURES = 80, SF_FEATURE_UNIT = 512 };
+
+/* Queries are sorted by head. A query's list of candidates may have one stretch of -1, which the
+ * rules fill as far as they can. Without `features`, that is all. */
+typedef struct {
+    sf_graph graph;
+    sf_rules rules;
+    const float *vectors, *scales; /* by entity; 1 / the length of its first `sketch` numbers */
+    int32_t stride, sketch;
+    const uint8_t *allowed;                 /* by entity: whether it may be an answer */
+    const float *relation_sizes, *fan_outs; /* by relation */
+    const float *floors;                    /* by feature: if positive, x becomes log(x + floor) */
+    const int32_t *relative;                /* the features that are repeated */
+    bool direct_links;                      /* whether a link between the two ends is evidence */
+
+    int64_t head_count, longest_list;
+    const int64_t *head_starts, *offsets;
+    const int32_t *heads, *relations;
+    const float *forward, *backward; /* their dot product with t scores (h, r, t); (t, reverse r, h) */
+    const double *log_sums;
+    int32_t *candidates;
+    float *rule_scores; /* out: that of each query's first proposal */
+    float *log_probabilities;
+    int16_t *features;
+} sf_gathering;
+
+enum { SF_HIDDEN = 64, SF_SHARED_WEIGHTS = 9424 }; /* and 2 * SF_HIDDEN for each relation */
+
+/* Lists of candidates, as the network takes them. A feature becomes (x - mean) * scale. */
+typedef struct {
+    int64_t count, longest, relation_count;
+    const int64_t *offsets;
+    const int32_t *relations;
+    const int16_t *features;
+    const float *bases, *means, *scales;
+} sf_lists;
+
+/* Trains one network, on one thread, on the lists in `order`. */
+typedef struct {
+    sf_lists lists;
+    const uint8_t *right;
+    bool logistic;
+    int64_t count, batch;
+    const int32_t *order;
+    float rate, decay, damping;
+    float *weights;
+    double loss; /* out */
+} sf_learning;
+
+/* Adds to `scores` the mean of the networks, or for each list that of the one `chosen`. */
+typedef struct {
+    sf_lists lists;
+    int32_t networks;
+    const float *weights;
+    const int32_t *chosen;
+    float *scores;
+} sf_weighing;
+
 typedef struct {
     uint32_t hash;
     int32_t end; /* a string's number plus one; 0 in an empty cell */
@@ -186,6 +313,11 @@ sf_level sf_best_level(void);
 sf_status sf_train(sf_machine *machine, sf_training *training);
 sf_status sf_embed(sf_machine *machine, sf_embedding *embedding);
 sf_status sf_rank(sf_machine *machine, sf_search *search);
+sf_status sf_mine(sf_machine *machine, sf_mining *mining);
+sf_status sf_explain(sf_machine *machine, sf_explaining *explaining);
+sf_status sf_gather(sf_machine *machine, sf_gathering *gathering);
+sf_status sf_learn(sf_machine *machine, sf_learning *learning);
+sf_status sf_weigh(sf_machine *machine, sf_weighing *weighing);
 
 /* Each string's number. One that the index lacks is added or, without `add`, gets -1. */
 void sf_find(sf_index *index, const uint8_t *bytes, const int64_t *offsets, int64_t count, bool add,

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from starflow.evaluation.ranks import Ranks as Ranks
     from starflow.model.answers import Prediction as Prediction
     from starflow.model.model import Model as Model
+    from starflow.model.reasons import Explanation as Explanation
+    from starflow.model.reasons import Reason as Reason
     from starflow.workflow.adapter import Adapter as Adapter
     from starflow.workflow.adapter import SplitAdapter as SplitAdapter
     from starflow.workflow.hooks import hookimpl as hookimpl
@@ -45,6 +47,7 @@ _MODULES = {
     "evaluation.ranks": "Evaluator Ranks",
     "model.answers": "Prediction",
     "model.model": "Model",
+    "model.reasons": "Explanation Reason",
     "workflow.adapter": "Adapter SplitAdapter",
     "workflow.hooks": "hookimpl",
     "workflow.loading": "load",

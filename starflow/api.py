@@ -4,10 +4,22 @@
 from starflow import machine
 from starflow.arrays import blockwise
 from starflow.arrays.blockwise import Array
-from starflow.arrays.keys import combine, run_starts, sample
-from starflow.arrays.ragged import Ragged, offsets_of
+from starflow.arrays.keys import combine, groups, run_starts, sample
+from starflow.arrays.ragged import Ragged, offsets_of, spans
 from starflow.arrays.tensor_file import replacing, require_replaceable
-from starflow.core import EmbeddingTable, Pairing, Scoring, rank_vectors, zeros
+from starflow.core import (
+    OPERATORS,
+    Asked,
+    EmbeddingTable,
+    FeatureLists,
+    Gatherer,
+    Networks,
+    Pairing,
+    Schedule,
+    Scoring,
+    rank_vectors,
+    zeros,
+)
 from starflow.data.dataset import SPLITS, Data, datasets, only
 from starflow.data.facts import ROLES, Facts
 from starflow.data.names import (
@@ -35,13 +47,15 @@ from starflow.evaluation.evaluate import Evaluation, RankingProtocol, evaluate
 from starflow.evaluation.test_queries import Selection, TestQueries, test_queries
 from starflow.model.candidates import Candidates
 from starflow.model.embeddings import UNTRACEABLE
-from starflow.model.known import NO_RELATION, KnownFacts, Links
+from starflow.model.known import NO_RELATION, KnownFacts, Links, query_keys
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.model_file import model_files
 from starflow.model.queries import Queries
+from starflow.model.reasons import Reasons
 from starflow.model.requests import QUERY_COLUMNS
 from starflow.model.rescoring import Rescorer, Shortlists
 from starflow.model.specs import Calibration, FactRows, RecordSpec, Side
+from starflow.model.task_graph import path_obstacle
 from starflow.model.vocabulary import REVERSE, Vocabulary, ngram_namespace, ngrams_of
 from starflow.options import Count, NonNegative, Options, Positive, Share, Words
 from starflow.training.fit import fit

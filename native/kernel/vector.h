@@ -68,6 +68,13 @@ INLINE vec exponential(vec x) {
     return power * (1.0f + f * (0.69314718f + f * (0.24022236f + f * tail)));
 }
 
+/* The natural logarithm of a positive x, within 1e-5. */
+INLINE vec logarithm(vec x) {
+    vec fraction = (vec)(((ivec)x & 0x007fffff) | 0x3f800000), z = (fraction - 1) / (fraction + 1), s = z * z;
+    vec exponent = __builtin_convertvector(((ivec)x >> 23) - 127, vec);
+    return exponent * 0.69314718f + 2 * z * (1 + s * (0.33333333f + s * (0.2f + s * 0.155f)));
+}
+
 /* Complex numbers, as (re, im) in neighbouring lanes. */
 INLINE vec swap_parts(vec x) { return (vec)((pairs)x << 32 | (pairs)x >> 32); }
 INLINE vec conjugate(vec x) { return (vec)((pairs)x ^ 0x8000000000000000u); }

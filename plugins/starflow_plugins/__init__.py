@@ -32,20 +32,31 @@ def starflow_evaluators() -> list[Any]:
 def starflow_steps() -> list[Any]:
     from starflow_plugins.links.calibrate import Calibrate
     from starflow_plugins.links.discover import Discover
+    from starflow_plugins.links.rerank import Rerank
+    from starflow_plugins.links.score import Score
     from starflow_plugins.rdf.writing import Write
     from starflow_plugins.report.page import Report
     from starflow_plugins.steps import audit, correlate, export, predict
 
     return [
         audit.Audit,
+        Rerank,
         Calibrate,
         correlate.Correlate,
         predict.Predict,
+        Score,
         Discover,
         Write,
         export.Export,
         Report,
     ]
+
+
+@hookimpl
+def starflow_rescorers() -> list[Any]:
+    from starflow_plugins.links.stage import SecondStage
+
+    return [SecondStage.of]
 
 
 @hookimpl

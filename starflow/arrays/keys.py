@@ -1,5 +1,7 @@
 """Integer keys, and what sorting them gives."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from starflow.arrays.blockwise import Array
@@ -10,6 +12,13 @@ def run_starts(ordered: Array) -> Array:
     starts = np.ones(len(ordered), bool)
     starts[1:] = ordered[1:] != ordered[:-1]
     return starts
+
+
+def groups(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, with the rows that have it."""
+    order = np.argsort(keys, kind="stable")
+    firsts = np.flatnonzero(run_starts(keys[order]))
+    return zip(keys[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False)
 
 
 def is_among(values: Array, ordered: Array) -> Array:

@@ -11,7 +11,13 @@ from starflow.data.dataset import Dataset
 from starflow.errors import StarflowError
 from starflow.evaluation.baselines import popularity, training_answers
 from starflow.evaluation.ranks import Evaluator, Ranks
-from starflow.evaluation.test_queries import Selection, TestQueries, known_with, test_queries
+from starflow.evaluation.test_queries import (
+    Selection,
+    TestQueries,
+    is_fitted,
+    known_with,
+    test_queries,
+)
 from starflow.model.embeddings import UNTRACEABLE
 from starflow.model.model import Model
 from starflow.model.predictor import Predictor
@@ -31,6 +37,9 @@ class RankingProtocol(Options):
     """`filtered` removes a query's other true answers from the candidates; `raw` leaves them in."""
     side: Literal["both", "tail", "head"] = "both"
     """Which end of each triple is hidden and predicted."""
+    candidates: Literal["all", "typed"] = "all"
+    """`typed` ranks each answer among the entities of the right type for its relation. An answer
+    that seems to be of another type is a miss."""
     unseen: Literal["skip", "miss"] = "skip"
     """Whether a query with a name that training never saw is skipped, or counts as a miss."""
     by: Annotated[list[Literal["side", "relation"]], Listed] = []
@@ -104,6 +113,8 @@ def evaluate(
         known = model.known if trained_with else known_with(predictor, data)
     selection = Selection(split, known, split != "train" and model.has_known, protocol.side)
     queries, learned = test_queries(data, predictor, selection)
+    if protocol.candidates == "typed":
+        queries = [part for each in queries for part in each.typed(predictor)]
     if protocol.sample:
         queries = [each.sampled(protocol.sample) for each in queries]
 
@@ -111,15 +122,18 @@ def evaluate(
         every = replace(Ranks.stacked(list(parts)), is_raw=protocol.protocol == "raw")
         return every, every.take(~every.unseen) if protocol.unseen == "skip" else every
 
-    every, ranks = counted(each.ranks(predictor) for each in queries)
-    baselines, warnings = {}, []
+    baselines, warnings, rescore = {}, [], predictor.rescorer is not None and not protocol.sample
+    if rescore and split != "train" and is_fitted(data, predictor, split):
+        rescore = False
+        warnings.append(f"the second stage learned from {split} facts, so the vectors rank alone")
+    every, ranks = counted(each.ranks(predictor, rescore) for each in queries)
     if learned:
         unit = "facts" if data.kind == "links" else "records"
         warnings.append(f"{learned:,} {split} {unit} were trained on, so do not count")
     if unseen := int(every.unseen.sum()):
         treated = "skipped" if protocol.unseen == "skip" else "counted as misses"
         warnings.append(f"{unseen:,} queries with a name that training lacks were {treated}")
-    if len(ranks) and predictor.rescorer is not None and not protocol.sample:
+    if len(ranks) and rescore:
         baselines["vectors"] = counted(each.ranks(predictor, rescore=False) for each in queries)[1]
     if len(ranks) and (answers := training_answers(data, predictor)) is not None:
         popular = counted(popularity(each, answers(), model.threads) for each in queries)[1]

@@ -1,27 +1,28 @@
 """Held-out facts and records as queries with their right answers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import singledispatch
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from starflow.arrays.blockwise import Array
-from starflow.arrays.keys import combine, sample
+from starflow.arrays.keys import combine, groups, sample
 from starflow.arrays.ragged import Ragged
 from starflow.data.dataset import Dataset
-from starflow.data.names import encode
+from starflow.data.names import as_names, encode
 from starflow.data.records import Records, RecordSet
 from starflow.data.triples import Triples
 from starflow.errors import StarflowError
 from starflow.evaluation.ranks import Ranks
-from starflow.model.candidates import Candidates, runs_of
+from starflow.model.candidates import Candidates, lists_of, runs_of
 from starflow.model.known import KnownFacts, Links
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.predictor import Predictor
 from starflow.model.queries import Queries, group_answers
 from starflow.model.record_predictor import RecordPredictor
-from starflow.model.specs import FactRows, RecordSpec
+from starflow.model.specs import FactRows, RecordSpec, Side
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,31 @@ class TestQueries:
             candidates=Ragged.singles(among.rows[np.concatenate([kept.rows, spare])]),
             spare=len(spare),
         )
+
+    def typed(self, predictor: Predictor[Any]) -> Iterator["TestQueries"]:
+        """A part for each relation and side, with only the candidates of the right type."""
+        blank, among, relations = self.blank, self.candidates, self.queries.relations
+        if not isinstance(predictor, LinkPredictor) or relations is None:
+            raise StarflowError("`candidates: typed` is for triples, whose relations show types")
+        assert isinstance(among, Candidates)
+        queries, answers = np.full((2, len(blank)), -1)
+        queries[self.rows] = self.answers.owners
+        answers[self.rows] = among.rows[self.answers.items]
+        known = lists_of(self.queries.known, len(relations), len(among))
+        (kinds,) = encode([as_names(blank.relation.tolist())])[1]
+        for _, part in groups(2 * kinds + (blank.side == "head")):
+            kept, ranked = among, queries[part][queries[part] >= 0]
+            if len(ranked):
+                relation = predictor.forward(int(relations[ranked[0]]))
+                kept = predictor.typed_candidates(relation, cast(Side, blank.side[part[0]]))
+            moved = np.append(kept.places(among.rows), np.int32(-1))
+            rows, firsts, right = group_answers(queries[part], kept.places(answers[part]))
+            chosen = queries[part][firsts]
+            asked = self.queries.take(chosen)
+            assert asked.excluded is not None
+            hidden = runs_of(known.take(chosen).relabel(moved))
+            asked = replace(asked, excluded=moved[asked.excluded], known=hidden)
+            yield TestQueries(blank.take(part), rows, asked, right, kept)
 
     def ranks(self, predictor: Predictor[Any], rescore: bool = True) -> Ranks:
         found = predictor.rank(
@@ -147,6 +173,15 @@ def _of_facts(
         queries = predictor.queries(links.take(firsts), among, selection.known)
         found.append(TestQueries(blank, ranked, queries, answers, among))
     return found, int(learned.sum())
+
+
+def is_fitted(data: Dataset[Any], predictor: Predictor[Any], split: str) -> bool:
+    """Whether a step was fitted to any facts of the split that the vectors have not learned."""
+    if not isinstance(data, Triples) or not isinstance(predictor, LinkPredictor):
+        return False
+    facts = FactRows(predictor.model.vocabulary, data).seen(data.splits[split])
+    facts = facts.take(predictor.fitted(facts))
+    return bool(len(facts.left)) and not predictor.model.known.holds(facts, learned=True).all()
 
 
 def known_with(predictor: LinkPredictor, data: Any) -> KnownFacts:

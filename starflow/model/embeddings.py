@@ -79,8 +79,13 @@ class Embeddings:
 
     @cached_property
     def learned_records(self) -> Array:
-        """The sorted fingerprints of the records that it was trained on."""
+        """The sorted fingerprints of the records that it was trained on, and of the held-out facts
+        that a step was fitted to."""
         return self.read_records()
+
+    def add_learned(self, fingerprints: Array) -> None:
+        self.learned_records = np.union1d(self.learned_records, fingerprints)
+        self.read_records = partial(_given, self.learned_records)
 
     def knows_what_it_learned(self, task: str) -> bool:
         return self.has_known and self.specs[task].traceable

@@ -6,14 +6,20 @@ import numpy as np
 
 from starflow import core
 from starflow.arrays.blockwise import Array
+from starflow.arrays.keys import groups, is_among, mixed, sample
 from starflow.arrays.ragged import Ragged
+from starflow.data.names import as_names, hashes
 from starflow.errors import StarflowError
 from starflow.model.candidates import Candidates
 from starflow.model.known import NO_RELATION, KnownFacts, Links, query_keys
 from starflow.model.predictor import Predictor
 from starflow.model.queries import Queries, group_answers
 from starflow.model.specs import LinkSpec, Side
+from starflow.model.task_graph import TaskGraph
+from starflow.model.types import Types
 from starflow.model.vocabulary import REVERSE
+
+_MIRRORED = 0.8
 
 
 class LinkPredictor(Predictor[LinkSpec]):
@@ -34,6 +40,12 @@ class LinkPredictor(Predictor[LinkSpec]):
             )
         return self.relations if self.spec.relations else np.array([NO_RELATION], np.int32)
 
+    def forward(self, relation: int) -> int:
+        """The row of the relation that this row is, or is the reverse of."""
+        spans = self.model.vocabulary.spans
+        turned = spans.get(REVERSE, range(0))
+        return relation - turned.start + spans["relation"].start if relation in turned else relation
+
     def relation_names(self, rows: Array) -> list[str]:
         if not self.spec.relations:
             return [""] * len(rows)
@@ -45,6 +57,46 @@ class LinkPredictor(Predictor[LinkSpec]):
         firsts = [spans[n].start for n in ("relation", REVERSE)] if self.spec.relations else [0]
         rows = [first + place for place in self.spec.reflexive for first in firsts]
         return np.array([*sorted(rows), core.MOST_ROWS])
+
+    @cached_property
+    def symmetric_relations(self) -> Array:
+        """The rows of the relations whose known facts nearly all hold both ways round."""
+        if self.spec.symmetric or len(set(self.spec.namespaces)) > 1:
+            return self.targets[: None if self.spec.symmetric else 0]
+        known = self.model.known
+        some = known.links.take(sample(len(known), 200_000))
+        mirrored = known.holds(Links(some.right, some.relation, some.left))
+        rows, kinds = np.unique(some.relation, return_inverse=True)
+        return rows[np.bincount(kinds, mirrored) >= _MIRRORED * np.bincount(kinds)]
+
+    @cached_property
+    def graph(self) -> TaskGraph:
+        return TaskGraph(self.model, self.name, self.spec, self.relations)
+
+    @cached_property
+    def types(self) -> Types:
+        return Types(self.model, self.spec)
+
+    @property
+    def is_reranked(self) -> bool:
+        """Whether a second stage makes its scores the logarithms of probabilities."""
+        return getattr(self.rescorer, "gives_probabilities", False)
+
+    def fingerprints(self, facts: Links) -> Array:
+        """Equal for the same fact in any model."""
+        vocabulary = self.model.vocabulary
+        head, tail = (
+            mixed(hashes(vocabulary.name_column(space, rows)).astype(np.uint64))
+            for space, rows in zip(self.spec.namespaces, (facts.left, facts.right), strict=True)
+        )
+        relation = hashes(as_names(self.relation_names(facts.relation))).astype(np.uint64)
+        return mixed((head if self.spec.symmetric else mixed(head)) + tail) + mixed(relation)
+
+    def fitted(self, facts: Links) -> Array:
+        """Which of these facts a step was fitted to, so that they are not held out."""
+        if not self.model.has_known or not len(self.model.learned_records):
+            return np.zeros(len(facts.left), bool)
+        return is_among(self.fingerprints(facts), self.model.learned_records)
 
     def namespace(self, side: Side) -> str:
         return self.spec.namespaces[1 if side == "tail" else 0]
@@ -72,45 +124,50 @@ class LinkPredictor(Predictor[LinkSpec]):
             None if known is None else among.runs(known.runs(links.left, links.relation)),
         )
 
-    def search(
-        self,
-        facts: Links,
-        side: Side,
-        k: int,
-        known: KnownFacts | None,
-        among: Candidates | None = None,
-        log_sums: bool = False,
-    ) -> core.Ranking:
-        """The best `k` that are not `known`, in place of each fact's `side`."""
-        among = self.candidates(side) if among is None else among
-        queries = self.queries(self.directed(facts, side), among, known)
-        return self.rank(queries, among, k=k, log_sums=log_sums)
+    def typed_candidates(self, relation: int, side: Side) -> Candidates:
+        every = self.candidates(side)
+        rows = self.types.of(relation, side)
+        return Candidates(every.namespace, rows[every.places(rows) >= 0])
 
-    def log_probabilities(self, facts: Links, side: Side) -> Array:
-        """Of each fact's `side` among all the candidates. Each distinct query is scored once."""
+    def search(
+        self, facts: Links, side: Side, k: int, known: KnownFacts | None
+    ) -> tuple[Array, Array]:
+        """The rows of the best `k` that are not `known`, or -1, in place of each fact's `side`;
+        and their scores. A reranked task offers only those of the right type."""
+        links, every = self.directed(facts, side), self.candidates(side)
+        rows = np.full((len(links.left), min(k, len(every))), -1, np.int32)
+        scores = np.full(rows.shape, -np.inf, np.float32)
+        kinds = facts.relation if self.is_reranked else np.zeros_like(facts.relation)
+        for kind, group in groups(kinds):
+            among = self.typed_candidates(kind, side) if self.is_reranked else every
+            if len(among):
+                best = self.rank(self.queries(links.take(group), among, known), among, k=k)
+                width = best.top.shape[1]
+                rows[group, :width] = np.where(best.top < 0, -1, among.rows[best.top])
+                scores[group, :width] = best.top_scores
+        return rows, scores
+
+    def log_probabilities(self, facts: Links, side: Side, rescore: bool = False) -> Array:
+        """Of each fact's `side`: among all the candidates by the vectors, or as the second stage
+        has it. Each distinct query is scored once."""
         links, among = self.directed(facts, side), self.candidates(side)
         query = np.unique(query_keys(links.left, links.relation), return_inverse=True)[1]
         rows, firsts, answers = group_answers(query, among.places(links.right))
         queries = self.queries(links.take(firsts), among, None)
-        found = self.rank(queries, among, answers, rescore=False, log_sums=True)
+        found = self.rank(queries, among, answers, rescore=rescore, log_sums=not rescore)
         out = np.full(len(query), -np.inf)
         assert queries.excluded is not None
         allowed = answers.items != queries.excluded[answers.owners]
-        scores = found.standings["score"] - found.log_sums[answers.owners]
+        scores = found.standings["score"] - (0 if rescore else found.log_sums[answers.owners])
         out[rows[allowed]] = scores[allowed]
         return out
 
     def score(self, facts: Links) -> Array:
-        """The mean of the directions' log-probabilities, which compares across queries."""
+        """A log-probability that compares across queries: the second stage's for the tail, or
+        else the mean of the vectors' for the two ends."""
+        if self.is_reranked:
+            return self.log_probabilities(facts, "tail", rescore=True)
         return np.mean([self.log_probabilities(facts, side) for side in self.spec.sides], axis=0)
-
-    def raw_scores(self, facts: Links, side: Side) -> Array:
-        """These compare only within one query."""
-        model, links, scoring = self.model, self.directed(facts, side), self.spec.scoring
-        relations = links.relation if self.spec.relations else None
-        left = model.table.embed(Ragged.singles(links.left), scoring, model.threads, relations)
-        right = model.table.embed(Ragged.singles(links.right), scoring, model.threads, right=True)
-        return np.einsum("ij,ij->i", left, right)
 
     def crowding(self, facts: Links, known: KnownFacts) -> Array:
         """What `score` loses to a query's other answers: n of them share its probability."""
@@ -126,13 +183,27 @@ class LinkPredictor(Predictor[LinkSpec]):
         crowding = self.crowding(facts, self.model.known.only_learned)
         return np.column_stack([self.score(facts), crowding, np.ones(len(crowding))])
 
+    @property
+    def has_probabilities(self) -> bool:
+        return self.is_reranked or (self.spec.calibration is not None and self.model.has_known)
+
+    def require_probabilities(self) -> None:
+        if not self.has_probabilities:
+            raise StarflowError("links have probabilities only after `rerank` or `calibrate`")
+
     def probabilities(self, facts: Links) -> Array:
+        """For facts that a user supplies: by `calibrate`, or else as for predicted links."""
+        self.require_probabilities()
         if (fit := self.spec.calibration) is None:
-            raise StarflowError("links have probabilities only after a `calibrate` step")
+            return np.exp(self.score(facts))
         offsets = [fit.offsets.get(name, 0) for name in self.relation_names(facts.relation)]
         return 0.5 + 0.5 * np.tanh(
             (self.evidence(facts).clip(min=-1e4) @ fit.weights + offsets) / 2
         )
+
+    def predicted_probabilities(self, facts: Links, scores: Array) -> Array:
+        """For predicted links, given the scores that they were found with."""
+        return np.exp(scores) if self.is_reranked else self.probabilities(facts)
 
     def best_relations(
         self, heads: Array, tails: Array, k: int, known: KnownFacts | None

@@ -17,8 +17,10 @@ from starflow.errors import StarflowError
 from starflow.model import model_file, requests
 from starflow.model.answers import Answers, Prediction
 from starflow.model.embeddings import Embeddings
+from starflow.model.link_predictor import LinkPredictor
 from starflow.model.model_file import model_files
 from starflow.model.new_entities import extended
+from starflow.model.reasons import Explanation, Reasons
 from starflow.model.tasks import Tasks
 from starflow.model.vocabulary import Vocabulary
 
@@ -141,9 +143,26 @@ class Model(Embeddings):
         )
 
     def score(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
-        """For each (head, relation, tail) or (head, tail), a log-probability: the mean of those
-        of its two ends. Higher is likelier, and scores compare across facts."""
-        return requests.score(self.tasks, facts, task)
+        """For each (head, relation, tail) or (head, tail), a log-probability. Higher is likelier,
+        and scores compare across facts."""
+        return requests.measure(self.tasks, facts, task, LinkPredictor.score)
+
+    def probabilities(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
+        """For each fact, how likely it is: by `calibrate`, or else as for a predicted link."""
+        return requests.measure(self.tasks, facts, task, LinkPredictor.probabilities)
+
+    def explain(
+        self, *, head: Any, relation: Any = None, tail: Any, k: int = 5, task: str | None = None
+    ) -> Explanation:
+        """Up to `k` rules behind a fact, each with a path, and `k` similar known facts."""
+        return requests.explain(self.tasks, head, relation, tail, k, task)
+
+    def rules(self, relation: str | None = None, task: str | None = None) -> Any:
+        """The path rules that hold in the learned facts, as an Arrow table, the surest first."""
+        graph = self.tasks.links(task).graph
+        if relation is None:
+            return Reasons(graph).rules(graph.relation_rows[: graph.forward_count])
+        return Reasons(graph).rules(self.vocabulary.require("relation", as_names([relation])))
 
     def extended(
         self,

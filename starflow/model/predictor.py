@@ -1,6 +1,6 @@
 """One trained task, and the one function that ranks its answers."""
 
-from functools import cached_property
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -25,10 +25,18 @@ class Predictor(Generic[TaskSpec]):
         self.spec: TaskSpec = spec
         self._candidates: dict[str, Candidates] = {}
         self._vectors: dict[str, Array] = {}
+        self._rescorer: Rescorer | None = None
 
-    @cached_property
+    @property
     def rescorer(self) -> Rescorer | None:
-        return next(filter(None, (make(self) for make in self.model.rescorers)), None)
+        """That of the first plugin that has one for this task."""
+        if self._rescorer is None:
+            self._rescorer = next(filter(None, (make(self) for make in self.model.rescorers)), None)
+        return self._rescorer
+
+    def forget_rescorer(self) -> None:
+        """For a step that has changed the arrays which the rescorer is made from."""
+        self._rescorer = None
 
     def candidates_in(self, namespace: str) -> Candidates:
         if namespace not in self._candidates:
@@ -60,11 +68,11 @@ class Predictor(Generic[TaskSpec]):
     ) -> core.Ranking:
         """Each query's best `k`, and how its `answers` stand. Every prediction and every metric
         comes from here. A plugin's rescorer may reorder the best names."""
-        model, vectors = self.model, self.vectors(among)
+        model, vectors = self.model, cache(partial(self.vectors, among))
 
         def search(asked: Queries, right: Ragged | None, top: int) -> core.Ranking:
             table, scoring = model.table, self.spec.scoring
-            return asked.search(table, scoring, vectors, model.threads, right, k=top, **options)
+            return asked.search(table, scoring, vectors(), model.threads, right, k=top, **options)
 
         if not rescore or isinstance(among, Ragged) or self.rescorer is None:
             return search(queries, answers, k)

@@ -1,6 +1,6 @@
 """From queries by name to answers by name: finds the task for each query, and asks it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from starflow.model.embeddings import Embeddings
 from starflow.model.known import Links
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.queries import Queries
+from starflow.model.reasons import Explanation, Reasons
 from starflow.model.record_predictor import RecordPredictor
 from starflow.model.specs import Side
 from starflow.model.tasks import Tasks
@@ -91,7 +92,13 @@ def _route(
         raise StarflowError(f"the relation {stray!r} is not one that {name or 'a task'} learned")
 
 
-def score(tasks: Tasks, facts: Iterable[Sequence[Any]], task: str | None) -> Array:
+def measure(
+    tasks: Tasks,
+    facts: Iterable[Sequence[Any]],
+    task: str | None,
+    how: Callable[[LinkPredictor, Links], Array],
+) -> Array:
+    """A number for each fact, from the task that learned its relation."""
     rows = list(facts.itertuples(index=False) if hasattr(facts, "itertuples") else facts)
     widths = {0 if isinstance(row, str) else len(row) for row in rows}
     if widths - {3} and widths != {2}:
@@ -103,8 +110,31 @@ def score(tasks: Tasks, facts: Iterable[Sequence[Any]], task: str | None) -> Arr
     if rows:
         given = {role: [row[i] for row in rows] for i, role in enumerate(roles)}
         for scorer, chosen, links in _route(tasks, task, given):
-            scores[chosen] = scorer.score(links)
+            scores[chosen] = how(scorer, links)
     return scores
+
+
+def explain(
+    tasks: Tasks, head: Any, relation: Any, tail: Any, k: int, task: str | None
+) -> Explanation:
+    given = {"head": [head], "tail": [tail]}
+    if relation is None:
+        task = tasks.links(task, "explain without a relation", lambda s: not s.relations).name
+    else:
+        given["relation"] = [relation]
+    ((predictor, _, fact),) = _route(tasks, task, given)
+    reasons, score = Reasons(predictor.graph), predictor.score(fact)
+    probability = None
+    if predictor.has_probabilities:
+        probability = float(predictor.predicted_probabilities(fact, score)[0])
+    return Explanation(
+        reasons.facts(fact)[0],
+        float(score[0]),
+        probability,
+        bool(tasks.model.known.holds(fact)[0]),
+        reasons.paths(fact, top(k))[0],
+        reasons.similar(fact, k)[0],
+    )
 
 
 @dataclass
@@ -152,7 +182,7 @@ class Request:
             return answers
         if answers.probabilities is None:
             raise StarflowError(
-                "a threshold needs probabilities: labels trained with softmax, or calibrated links"
+                "a threshold needs probabilities: labels trained with softmax, or reranked links"
             )
         likely = (answers.probabilities >= self.threshold) & (answers.places >= 0)
         order = np.argsort(~likely, kind="stable")[:, : self.k]
@@ -169,30 +199,25 @@ class Request:
                 facts = facts._replace(relation=np.repeat(task.relations, len(rows)))
             if "head" in given and "tail" in given:
                 found, scores = task.best_relations(facts.left, facts.right, k, known)
-                probabilities = self._probabilities(task, facts, "relation", found)
+                probabilities = self._probabilities(task, facts, "relation", found, scores)
                 groups.append((rows, model.named("relation", found, scores, probabilities)))
                 continue
             side: Side = "tail" if "head" in given else "head"
-
-            among, best = task.candidates(side), task.search(facts, side, k, known)
-            found = np.where(best.top < 0, -1, among.rows[best.top])
-            probabilities = self._probabilities(
-                task, facts, "right" if side == "tail" else "left", found
-            )
-            groups.append(
-                (rows, model.named(among.namespace, found, best.top_scores, probabilities))
-            )
+            found, scores = task.search(facts, side, k, known)
+            role = "right" if side == "tail" else "left"
+            probabilities = self._probabilities(task, facts, role, found, scores)
+            groups.append((rows, model.named(task.namespace(side), found, scores, probabilities)))
         return groups
 
     def _probabilities(
-        self, task: LinkPredictor, asked: Links, role: str, found: Array
+        self, task: LinkPredictor, asked: Links, role: str, found: Array, scores: Array
     ) -> Array | None:
-        if task.spec.calibration is None or not task.model.has_known:
+        if not task.has_probabilities:
             return None
         query, place = np.nonzero(found >= 0)
         probabilities = np.zeros(found.shape, np.float32)
         facts = asked.take(query)._replace(**{role: found[query, place]})
-        probabilities[query, place] = task.probabilities(facts)
+        probabilities[query, place] = task.predicted_probabilities(facts, scores[query, place])
         return probabilities
 
     def _among_names(

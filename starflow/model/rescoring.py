@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +21,22 @@ class Shortlists(NamedTuple):
     offsets: Array  # for each query, what is added to the vectors' score of every other candidate
 
 
-class Rescorer(Protocol):
-    """Reorders each query's best candidates. All others rank below them, in the vectors' order."""
+class Rescorer:
+    """Reorders each query's best candidates. All others rank below them, in the vectors' order.
+
+    With `gives_probabilities`, its scores are the logarithms of probabilities. They then compare
+    across queries, so `Model.score` and discovery use them too.
+    """
+
+    gives_probabilities = False
 
     def shortlists(self, queries: Queries) -> Shortlists:
         """They must not depend on `queries.known`, which is applied afterwards."""
+        raise NotImplementedError
+
+    def carry_over(self, predictor: Any) -> None:
+        """After `refit`: gives the same task of the new model whatever arrays it needs. Rows may
+        have moved, so nothing is copied unasked."""
 
 
 def _keys(owners: Array, places: Array) -> Array:
@@ -42,7 +53,9 @@ def merged(
 ) -> core.Ranking:
     """The ranking that puts the shortlists first. `search` ranks the others, where needed."""
     places, count = among.places(shortlists.best.items), len(queries.sides)
-    listed = replace(shortlists.best, items=places).keep(places >= 0)
+    excluded = np.full(count, -1) if queries.excluded is None else queries.excluded
+    listed = replace(shortlists.best, items=places)
+    listed = listed.keep((places >= 0) & (places != excluded[listed.owners]))
     known = lists_of(queries.known, count, len(among))
     known_keys = _keys(known.owners, known.items)
     shown = listed.keep(~is_among(_keys(listed.owners, listed.items), known_keys))
@@ -80,9 +93,8 @@ def merged(
         tied[~inside] = rest_standings["tied"]
     standings["score"][~inside] = rest_standings["score"] + shortlists.offsets[outside.owners]
     standings["left_out"] = known.sizes[owners] - is_known
-    if queries.excluded is not None:
-        excluded = queries.excluded[owners]
-        standings["left_out"] += (excluded >= 0) & ~is_among(_keys(owners, excluded), known_keys)
+    itself = excluded[owners]
+    standings["left_out"] += (itself >= 0) & ~is_among(_keys(owners, itself), known_keys)
     return core.Ranking(standings, top, scores, np.empty(0))
 
 

@@ -99,8 +99,12 @@ def refit(first: Fit, data: Mapping[str, Data], seed: int, runtime: Runtime) -> 
     done = _train(training_set, settings, [], seed, start, first.cluster, runtime)
     new = done.model
     new.settings, new.notes = old.settings, dict(old.notes)
+    new.rescorers = old.rescorers
     for name, spec in only(LinkSpec, new.specs).items():
         spec.calibration = getattr(old.specs[name], "calibration", None)
+    for name, predictor in old.tasks.items():
+        if carry_over := getattr(predictor.rescorer, "carry_over", None):
+            carry_over(new.tasks[name])
     return done
 
 

@@ -64,7 +64,7 @@ class Run:
     @model.setter
     def model(self, model: Model) -> None:
         self._model = model
-        model.threads = self.threads
+        model.threads, model.rescorers = self.threads, self.registry.rescorers
 
     def note(self, text: str, warn: bool = False) -> None:
         """Tells the user something, on standard error and in the report."""

@@ -1,5 +1,7 @@
 """The commands of link prediction. Like `starflow.cli`, they import late."""
 
+import json
+import logging
 from typing import Any
 
 import click
@@ -34,4 +36,63 @@ def discover(loaded: "starflow.Model", **options: Any) -> Any:
     if measures:
         found, count = measures["found_at_cut_off"], measures["held_out"]
         click.echo(f"{found:,} of {count:,} held-out facts score as well as these", err=True)
+    return table
+
+
+@click.command()
+@model_argument
+@click.option("--head", required=True)
+@click.option("--relation", help="Leave it out for a network.")
+@click.option("--tail", required=True)
+@click.option("-k", default=5, help="How many paths, and how many similar facts.")
+@click.option("--task", help="The task to ask, where several could answer.")
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+def explain(loaded: "starflow.Model", form: str, **fact: Any) -> None:
+    """Show the rules, paths and similar facts behind a fact.
+
+    \b
+      starflow explain runs/films --head Alien --relation genre --tail horror
+    """
+    from starflow.api import escaped
+
+    found = loaded.explain(**fact)
+    if form == "json":
+        click.echo(json.dumps(found.as_json(), ensure_ascii=False))
+    else:
+        click.echo("\n".join(map(escaped, found.lines())))
+
+
+@click.command()
+@model_argument
+@click.option("--relation", help="Only the rules that imply this relation.")
+@click.option("-k", type=click.IntRange(1), default=100, help="How many rules, the surest first.")
+@click.option("--task", help="The task to ask, where several could answer.")
+@prints_table
+def rules(loaded: "starflow.Model", relation: str | None, k: int, task: str | None) -> Any:
+    """List the path rules that hold in the graph.
+
+    \b
+      starflow rules runs/films --relation genre
+    """
+    return loaded.rules(relation, task).slice(0, k)
+
+
+@click.command()
+@model_argument
+@click.argument("file", type=click.Path())
+@click.option("--task", help="The task to ask, where several could answer.")
+@click.option("--encoding", help="Of the file; by default UTF-8.")
+@prints_table
+def score(loaded: "starflow.Model", file: str, **options: Any) -> Any:
+    """Give each fact of a file its score and probability.
+
+    \b
+      starflow score runs/films claims.csv --format tsv
+    """
+    from starflow.api import Reading, typed
+    from starflow_plugins.links.score import Score
+
+    reading = Reading()
+    table = typed(Score, {"facts": file, **given(options)}).table(loaded, reading)
+    reading.report("score", lambda text, warn: logging.getLogger("starflow").info(text))
     return table

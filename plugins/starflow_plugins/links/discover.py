@@ -14,19 +14,21 @@ from starflow.api import (
     TEXT,
     Array,
     Count,
-    KnownFacts,
     LinkPredictor,
     Links,
+    Reasons,
     Side,
     Words,
     as_names,
     format_of,
+    path_obstacle,
 )
 from starflow_plugins.links import search
-from starflow_plugins.links.evidence import Evidence
-from starflow_plugins.links.types import Types
+from starflow_plugins.rdf.statements import Provenance
 from starflow_plugins.rdf.writing import RDF_FORMATS, write_file
 from starflow_plugins.reading import read_lines
+
+_SHOWN = 2  # paths, and similar facts, for each fact
 
 
 class Discover(Step):
@@ -55,7 +57,7 @@ class Discover(Step):
     tail_types: Words | None = None
     """More `tails`: the instances of these RDF classes."""
     threshold: float | None = None
-    """Facts with a lower probability are left out; this needs `calibrate`."""
+    """Facts with a lower probability are left out. It needs `rerank` or `calibrate`."""
     doubtful: bool = False
     """List the known facts with the lowest scores, in place of new ones."""
     evidence: bool = True
@@ -82,7 +84,7 @@ class Discover(Step):
             )
         return np.unique(rows)
 
-    def _listed(self, predictor: LinkPredictor, side: Side, types: Types) -> Array | None:
+    def _listed(self, predictor: LinkPredictor, side: Side) -> Array | None:
         names, files, classes = (
             getattr(self, option) for option in (f"{side}s", f"{side}s_file", f"{side}_types")
         )
@@ -98,30 +100,24 @@ class Discover(Step):
             predictor.model.vocabulary.require(predictor.namespace(side), as_names(each))
             for each in ([*(names or ()), *filter(None, lines)], classes or [])
         )
-        return np.union1d(rows, types.instances(kinds))
+        return np.union1d(rows, predictor.types.instances(kinds))
 
-    def _fields(
-        self, predictor: LinkPredictor, known: KnownFacts
-    ) -> list[tuple[search.Field, search.Field]]:
-        types = Types(predictor, known.links)
+    def _fields(self, predictor: LinkPredictor) -> list[search.Field]:
         sides: tuple[Side, Side] = ("head", "tail")
-        listed = {side: self._listed(predictor, side, types) for side in sides}
-        fields = []
+        listed, fields = {side: self._listed(predictor, side) for side in sides}, []
         for relation in self._relations(predictor).tolist():
             ends = []
             for side in sides:
-                rows = types.of(relation, side) if (chosen := listed[side]) is None else chosen
-                ends.append(
-                    rows[predictor.candidates(side).places(rows) >= 0]
-                    if side in predictor.spec.sides
-                    else rows
-                )
-            whole = search.Field(relation, *(rows.astype(np.int32) for rows in ends))
+                rows = predictor.types.of(relation, side) if (r := listed[side]) is None else r
+                if side in predictor.spec.sides:
+                    rows = rows[predictor.candidates(side).places(rows) >= 0]
+                ends.append(rows.astype(np.int32))
+            whole = search.Field(relation, *ends)
             if self.entities is None:
-                fields.append((whole, whole))
+                fields.append(whole)
                 continue
-            heads, tails = (np.intersect1d(rows, self._entities(predictor)) for rows in whole[1:])
-            fields += [(whole._replace(heads=heads), whole), (whole._replace(tails=tails), whole)]
+            heads, tails = (np.intersect1d(rows, self._entities(predictor)) for rows in ends)
+            fields += [whole._replace(heads=heads), whole._replace(tails=tails)]
         return fields
 
     def _entities(self, predictor: LinkPredictor) -> Array:
@@ -129,8 +125,8 @@ class Discover(Step):
 
     def _doubtful(self, predictor: LinkPredictor) -> tuple[Links, Array]:
         known = predictor.model.known
-        types, relations = Types(predictor, known.links), self._relations(predictor)
-        listed = self._listed(predictor, "head", types), self._listed(predictor, "tail", types)
+        relations = self._relations(predictor)
+        listed = self._listed(predictor, "head"), self._listed(predictor, "tail")
 
         def wanted(facts: Links) -> Array:
             kept = np.isin(facts.relation, relations) & (
@@ -146,33 +142,40 @@ class Discover(Step):
         facts = known.links.where(wanted)
         if self.threshold is not None:
             facts = facts.take(predictor.probabilities(facts) >= self.threshold)
-        scores = predictor.score(facts) + predictor.crowding(facts, known)
-        order = np.argsort(np.where(np.isfinite(scores), scores, np.inf), kind="stable")[: self.k]
-        order = order[np.isfinite(scores[order])]
-        return facts.take(order), scores[order]
+        return search.least_believed(predictor, facts, self.k)
 
     def _new(
         self, predictor: LinkPredictor, progress: Callable[[float], None]
     ) -> tuple[Links, Array, dict[str, Any]]:
         """The search knows only what training did, so the held-out facts found measure it."""
-        known = predictor.model.known
+        known, relations = predictor.model.known, self._relations(predictor)
+        if self.threshold is not None:
+            predictor.require_probabilities()
         # Ratings below the threshold are known and not learned too, so there nothing is measured.
         learned = known.only_learned if predictor.spec.reverse else known
         held = known.only_held.links if predictor.spec.reverse else Links.stacked([])
-        held = held.take(np.isin(held.relation, self._relations(predictor)))
-        count = len(held.left) // (1 + predictor.spec.symmetric)
-        fields, room = self._fields(predictor, learned), min(count, 3 * self.k)
-        find = partial(search.likeliest, predictor, fields, learned, progress, self.threshold)
+        held = held.take(np.isin(held.relation, relations))
+        count = int((~predictor.fitted(held)).sum()) // (1 + predictor.spec.symmetric)
+
+        def allowed(facts: Links, scores: Array) -> Array:
+            kept = ~(predictor.fitted(facts) & known.holds(facts))
+            if self.threshold is not None:
+                kept &= predictor.predicted_probabilities(facts, scores) >= self.threshold
+            return kept
+
+        find = partial(
+            search.likeliest, predictor, self._fields(predictor), learned, allowed, progress
+        )
+        room = min(count, 3 * self.k)
         facts, scores = find(self.k + room)
         while (found := known.holds(facts)).sum() > room and len(found) == self.k + room:
-            room = min(count, 2 * int(found.sum()))
+            room = 2 * int(found.sum())
             facts, scores = find(self.k + room)
         above = np.cumsum(~found) - ~found < self.k
         measures = {}
         if count and len(found) and predictor.spec.traceable:
-            popular = search.most_popular(
-                predictor, learned.links, self._relations(predictor), learned, self.k
-            )
+            popular = search.most_popular(predictor, learned.links, relations, learned, self.k)
+            popular = popular.take(~predictor.fitted(popular))
             measures = {
                 "held_out": count,
                 "found_at_cut_off": int((found & above).sum()),
@@ -203,12 +206,15 @@ class Discover(Step):
                     rows - model.vocabulary.spans[namespace].start
                 )
         columns["score"] = scores.astype(np.float32)
-        if predictor.spec.calibration:
+        if self.doubtful and predictor.spec.calibration:
             columns["probability"] = predictor.probabilities(facts).astype(np.float32)
-        if self.evidence and predictor.spec.reverse:
-            evidence = Evidence(predictor, model.known)
-            columns["paths"] = pa.array(evidence.paths(facts), pa.list_(TEXT))
-            columns["similar"] = pa.array(evidence.similar(facts), pa.list_(TEXT))
+        elif not self.doubtful and predictor.has_probabilities:
+            columns["probability"] = predictor.predicted_probabilities(facts, scores).astype("f4")
+        if self.evidence and not path_obstacle(model, predictor.spec):
+            reasons = Reasons(predictor.graph)
+            paths = [list(map(str, each)) for each in reasons.paths(facts, _SHOWN)]
+            columns["paths"] = pa.array(paths, pa.list_(TEXT))
+            columns["similar"] = pa.array(reasons.similar(facts, _SHOWN), pa.list_(TEXT))
         return pa.table(columns), measures
 
     def run(self, run: Run) -> None:
@@ -223,4 +229,4 @@ class Discover(Step):
         run.tables[self.key] = table
         if run.folder is not None:
             with run.output(self.files[0]) as path:
-                write_file(table, path)
+                write_file(table, path, provenance=Provenance.of(run))

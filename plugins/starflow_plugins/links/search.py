@@ -1,17 +1,29 @@
-"""The likeliest facts that are not known, over all the queries of some relations."""
+"""Searches of the whole graph: for its likeliest new facts, and its least believed known ones."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from starflow.api import Array, Candidates, KnownFacts, LinkPredictor, Links, Side, combine
+from starflow.api import (
+    Array,
+    Asked,
+    Candidates,
+    KnownFacts,
+    LinkPredictor,
+    Links,
+    Ragged,
+    Side,
+    combine,
+    groups,
+    query_keys,
+)
+from starflow_plugins.links.stage import SecondStage
 
-# At 1 this undoes the sharing of probability among a query's answers. More also favours the queries
-# that have many, whose missing ones are both more numerous and better predicted.
-CROWDING = 1.5
-_SPARE = 3  # times as many as were asked for pass the rough search, and are then scored exactly
-_EACH = 10  # the fewest answers that each query puts forward
+_QUERIES = 20_000  # that are answered in full, at least
+_SCREENED = 15  # times as many are first put to the rules
+_SEARCH_WORK = 2e12  # so many products may be spent on more queries, without a second stage
+_EACH = 20  # the fewest answers that a query puts forward
 
 
 class Field(NamedTuple):
@@ -22,82 +34,122 @@ class Field(NamedTuple):
     tails: Array
 
 
-def _distinct(predictor: LinkPredictor, facts: Links) -> Array:
-    ends = [facts.left, facts.right]
-    if predictor.spec.symmetric:
-        ends = [np.minimum(*ends), np.maximum(*ends)]
-    return np.unique(combine(*ends, facts.relation + 1), return_index=True)[1]
+def _top(values: Array, k: int) -> Array:
+    return np.argsort(-values, kind="stable")[:k]
 
 
-def _best(facts: Links, scores: Array, k: int) -> tuple[Links, Array]:
-    order = np.argsort(-scores, kind="stable")[:k]
+def _best(predictor: LinkPredictor, facts: Links, scores: Array, k: int) -> tuple[Links, Array]:
+    """Each fact once. So is a pair that a symmetric relation joins."""
+    order = _top(scores, len(scores))
+    left, relation, right = facts.take(order)
+    turn = np.isin(relation, predictor.symmetric_relations) & (left > right)
+    keys = combine(np.where(turn, right, left), np.where(turn, left, right), relation + 1)
+    order = order[np.sort(np.unique(keys, return_index=True)[1])[:k]]
     return facts.take(order), scores[order]
 
 
-def _rough(
-    predictor: LinkPredictor, field: Field, whole: Field, known: KnownFacts, k: int
-) -> tuple[Links, Array]:
-    """Each query meets only the candidates of the right type, which hold nearly all its weight."""
-    ends = {"head": field.heads, "tail": field.tails}
-    other: dict[Side, Side] = {"head": "tail", "tail": "head"}
-    found, one_way, sums = [], [], {}
-    for side in predictor.spec.sides:
-        given = ends[other[side]]
-        among = Candidates(
-            predictor.namespace(side), whole.tails if side == "tail" else whole.heads
-        )
-        relations = np.full(len(given), field.relation, np.int32)
-        asked = Links.partly(len(given), relation=relations, **{other[side]: given})
-        each = min(max(_EACH, 4 * k // len(given)), k)
-        best = predictor.search(asked, side, each, known, among, log_sums=True)
-        sums[side] = best.log_sums
-        query, place = np.nonzero(best.top >= 0)
-        answers = among.rows[best.top[query, place]]
-        fits = np.isin(answers, ends[side])
-        found.append(
-            asked.take(query)
-            ._replace(**{"right" if side == "tail" else "left": answers})
-            .take(fits)
-        )
-        one_way.append((best.top_scores[query, place] - best.log_sums[query])[fits])
-    facts = Links.stacked(found)
-    facts, _ = _best(
-        facts, np.concatenate(one_way) + CROWDING * predictor.crowding(facts, known), 4 * k
-    )
-    facts = facts.take(_distinct(predictor, facts))
-    places = {
-        "tail": field.heads.searchsorted(facts.left),
-        "head": field.tails.searchsorted(facts.right),
-    }
-    sides = [
-        predictor.raw_scores(facts, side) - sums[side][places[side]]
-        for side in predictor.spec.sides
-    ]
-    return facts, np.mean(sides, axis=0) + CROWDING * predictor.crowding(facts, known)
+def _rule_scores(stage: SecondStage, asked: Links) -> Array:
+    """For each query, the rules' score of the new answer that they favour most."""
+    order, scores = np.argsort(asked.left, kind="stable"), np.empty(len(asked.left))
+    heads, relations, _ = stage.predictor.graph.numbered(asked.take(order))
+    blanks = Ragged.singles(np.full(len(heads), -1))
+    found = stage.shortlister.gather(Asked(heads, relations, blanks), stage.predictor.model.threads)
+    scores[order] = found.rule_scores
+    return scores
+
+
+def _promising(
+    predictor: LinkPredictor, fields: Sequence[Field], count: int
+) -> tuple[Links, Array, Array]:
+    """The queries that are worth answering, each with its field and with what it may lack: those
+    that lack most, and those for which the rules have a good answer."""
+    asked, owners, weights = Links.stacked([]), np.empty(0, int), np.empty(0)
+    for i, (relation, heads, tails) in enumerate(fields):
+        if len(heads) and len(tails):
+            more = Links.partly(
+                len(heads), head=heads, relation=np.full(len(heads), relation, "i4")
+            )
+            asked, owners = Links.stacked([asked, more]), np.append(owners, np.full(len(heads), i))
+            weights = np.append(weights, predictor.types.lacking(heads, relation))
+        if len(weights) > 2 * _SCREENED * count or i == len(fields) - 1:
+            kept = _top(weights, _SCREENED * count)
+            asked, owners, weights = asked.take(kept), owners[kept], weights[kept]
+    kept = np.arange(min(count, len(weights)))
+    if len(weights) > count and isinstance(predictor.rescorer, SecondStage):
+        promise = _rule_scores(predictor.rescorer, asked) * np.sqrt(weights.clip(0.1, 10))
+        promise[: count // 3] = np.inf
+        kept = _top(promise, count)
+    return asked.take(kept), owners[kept], weights[kept]
 
 
 def likeliest(
     predictor: LinkPredictor,
-    fields: Sequence[tuple[Field, Field]],
+    fields: Sequence[Field],
     known: KnownFacts,
+    allowed: Callable[[Links, Array], Array],
     progress: Callable[[float], None],
-    threshold: float | None,
     k: int,
 ) -> tuple[Links, Array]:
-    """Facts and scores, best first. Each field comes with the whole one that it is part of."""
-    facts, scores = Links.stacked([]), np.empty(0)
-    for i, (field, whole) in enumerate(fields):
-        if len(field.heads) and len(field.tails):
-            more, found = _rough(predictor, field, whole, known, _SPARE * k)
-            if threshold is not None:
-                likely = predictor.probabilities(more) >= threshold
-                more, found = more.take(likely), found[likely]
-            facts, scores = _best(
-                Links.stacked([facts, more]), np.append(scores, found), _SPARE * k
-            )
-        progress((i + 1) / len(fields))
-    facts = facts.take(_distinct(predictor, facts))
-    return _best(facts, predictor.score(facts) + CROWDING * predictor.crowding(facts, known), k)
+    """Facts that are not `known` and are `allowed`, best first, and their scores. Without a second
+    stage, that is the vectors' log-probability plus the logarithm of what the query lacks."""
+    reranked, count = predictor.is_reranked, max(_QUERIES, 4 * k)
+    if not reranked:
+        widest = max((len(field.tails) for field in fields), default=0)
+        count = max(count, int(_SEARCH_WORK / (predictor.model.dim * widest + 1e6)))
+    asked, owners, weights = _promising(predictor, fields, count)
+    facts, scores, done = Links.stacked([]), np.empty(0), 0
+    for i, rows in groups(owners):
+        among, each = Candidates(predictor.namespace("tail"), fields[i].tails), 4 * k // len(owners)
+        queries = predictor.queries(asked.take(rows), among, known)
+        best = predictor.rank(
+            queries, among, k=min(k, max(_EACH, each)), rescore=reranked, log_sums=not reranked
+        )
+        query, place = np.nonzero(best.top >= 0)
+        more = asked.take(rows[query])._replace(right=among.rows[best.top[query, place]])
+        found = best.top_scores[query, place]
+        if not reranked:
+            typed = predictor.typed_candidates(fields[i].relation, "tail")
+            if not np.array_equal(typed.rows, among.rows):  # a user's choice changes no score
+                queries = predictor.queries(asked.take(rows), typed, None)
+                best = predictor.rank(queries, typed, rescore=False, log_sums=True)
+            found = found + (np.log(weights[rows]) - best.log_sums)[query]
+        kept = np.flatnonzero(found >= (scores[-1] if len(scores) == k else -np.inf))
+        kept = kept[allowed(more.take(kept), found[kept])]
+        facts, scores = Links.stacked([facts, more.take(kept)]), np.append(scores, found[kept])
+        facts, scores = _best(predictor, facts, scores, k)
+        progress((done := done + len(rows)) / len(owners))
+    return facts, scores
+
+
+def _margins(stage: SecondStage, facts: Links, side: Side) -> Array:
+    """How far each learned fact's `side`, with the fact left out, leads the best new answer."""
+    graph, links = stage.predictor.graph, stage.predictor.directed(facts, side)
+    _, firsts, query = np.unique(
+        query_keys(links.left, links.relation), return_index=True, return_inverse=True
+    )
+    members = Ragged.grouped(query, len(firsts), np.arange(len(query)))
+    extra, margins = members.relabel(links.right - graph.span.start), np.empty(len(query))
+    for block, shares in stage.ranked(links.take(firsts), extra):
+        entities, given = block.entities, members.take(block.queries)
+        is_given = entities.positions >= (entities.sizes - given.sizes)[entities.owners]
+        best = np.maximum.reduceat(np.where(is_given, -30, shares), entities.offsets[:-1])
+        margins[given.items] = shares[is_given] - best[given.owners]
+    return margins
+
+
+def least_believed(predictor: LinkPredictor, facts: Links, k: int) -> tuple[Links, Array]:
+    """The vectors pick the suspects, and a second stage weighs the evidence for each."""
+    known, sides = predictor.model.known, predictor.spec.sides
+    scores = np.mean([predictor.log_probabilities(facts, side) for side in sides], axis=0)
+    scores += predictor.crowding(facts, known)
+    if isinstance(stage := predictor.rescorer, SecondStage):
+        suspects = np.isfinite(scores) & known.holds(facts, learned=True)
+        suspects = np.flatnonzero(suspects)[_top(-scores[suspects], max(_QUERIES // 2, 4 * k))]
+        facts = facts.take(suspects)
+        scores = np.mean([_margins(stage, facts, side) for side in sides], axis=0)
+    finite = np.isfinite(scores)
+    facts, doubts = _best(predictor, facts.take(finite), -scores[finite], k)
+    return facts, -doubts
 
 
 def most_popular(
@@ -121,6 +173,4 @@ def most_popular(
         new = ~known.holds(facts) & (facts.left != facts.right)
         found.append(facts.take(new))
         scores.append(np.outer(above, beside).ravel()[new] / max(len(related.left), 1))
-    facts, score = Links.stacked(found), np.concatenate(scores)
-    once = _distinct(predictor, facts)
-    return _best(facts.take(once), score[once], k)[0]
+    return _best(predictor, Links.stacked(found), np.concatenate(scores), k)[0]

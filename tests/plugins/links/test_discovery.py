@@ -8,7 +8,6 @@ import starflow
 from starflow import StarflowError
 from starflow.data.names import as_names
 from starflow.model.known import Links
-from starflow_plugins.links import search
 from starflow_plugins.links.discover import Discover
 
 WITHHELD = [(f"person{i}", "works_at", f"firm{i}") for i in range(5)]
@@ -42,15 +41,21 @@ def test_missing_facts_come_first_with_their_evidence():
     assert rows[0]["similar"][0].endswith(f"-works_at-> {tail}")
 
 
-def test_the_search_finds_what_scoring_every_pair_would(trained):
-    model, people = trained.model, [f"person{i}" for i in range(120)]
+def test_the_search_finds_what_scoring_every_pair_would():
+    model, people = (
+        run("rerank", "refit", before=["split"]).model,
+        [f"person{i}" for i in range(120)],
+    )
     task, known = model.tasks["triples"], model.known
     found = Discover(relations=["knows"], k=30, evidence=False).find(model)[0]
     rows = model.rows(as_names(people), None)[1]
     relation = model.vocabulary.row("relation", "knows")
     every = Links(np.repeat(rows, 120), np.full(120**2, relation, "i4"), np.tile(rows, 120))
     every = every.take(~known.holds(every))
-    scores = task.score(every) + search.CROWDING * task.crowding(every, known.only_learned)
+    scores = task.score(every)
+    if relation in task.symmetric_relations:
+        turned = task.score(Links(every.right, every.relation, every.left))
+        scores = np.maximum(scores, turned)[every.left < every.right]
     assert found["score"].to_pylist() == pytest.approx(np.sort(scores)[::-1][:30], abs=1e-4)
 
 

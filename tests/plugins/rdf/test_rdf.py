@@ -139,7 +139,9 @@ def test_names_that_are_no_iris_need_a_base_and_stay_text():
     ]
     with pytest.raises(StarflowError, match="not an IRI; set `base`"):
         starflow.run({"steps": [*steps, {"write": {"path": "out.nq"}}]}, out="run")
-    starflow.run({"steps": [*steps, {"write": {"path": "out.nq", "base": EX}}]}, out="run")
+    starflow.run(
+        {"steps": [*steps, {"write": {"path": "out.nq", "base": EX, "assert": True}}]}, out="run"
+    )
     subjects = {
         q.subject.value for q in ox.parse(path="run/out.nq") if q.predicate.value == f"{EX}r"
     }

@@ -1,0 +1,83 @@
+#include "walk.h"
+
+sf_walker *sf_walkers(sf_pool *pool, const sf_graph *g) {
+    sf_walker *walkers = sf_allocate(pool, sf_threads(pool), sizeof *walkers);
+    double later = 1 / g->least_near + (float)(g->longest > 2 ? g->longest - 2 : 0) / g->least_far;
+    int32_t capacity = 2 + g->most_links + (int32_t)(1.01 * later);
+    for (int i = 0; walkers && i < sf_threads(pool); i++) {
+        walkers[i] = (sf_walker){.graph = g,
+                                 .arrivals = sf_allocate(pool, capacity, sizeof(sf_arrival)),
+                                 .routes = sf_allocate(pool, capacity, sizeof(sf_route)),
+                                 .branches = sf_allocate(pool, capacity, sizeof(sf_branch)),
+                                 .capacity = capacity,
+                                 .places = sf_allocate_zeros(pool, g->entities, sizeof(int32_t)),
+                                 .first_branch = sf_allocate_zeros(pool, g->relations, sizeof(int32_t)),
+                                 .relations = sf_allocate(pool, g->relations, sizeof(int32_t))};
+    }
+    return walkers;
+}
+
+/* Sorts the runs that a route's walks go on by into a list for each relation. Returns how many
+ * relations have one. Branch 0 ends a list. */
+static int32_t branch_out(sf_walker *w, sf_route route) {
+    const sf_graph *g = w->graph;
+    float least = route.length == 0 ? 0 : route.length == 1 ? g->least_near : g->least_far;
+    int32_t count = 0, branches = 1;
+    for (int32_t a = route.first; a < route.last; a++) {
+        int32_t first = g->first_run[w->arrivals[a].entity], end = g->first_run[w->arrivals[a].entity + 1];
+        float share = w->arrivals[a].share / (float)(end - first);
+        for (int32_t run = first; share >= least && run < end && branches < w->capacity; run++) {
+            if (share < least * (float)sf_run_size(g, run)) continue;
+            int32_t relation = g->run_relations[run];
+            if (!w->first_branch[relation]) w->relations[count++] = relation;
+            w->branches[branches] = (sf_branch){a, run, w->first_branch[relation]};
+            w->first_branch[relation] = branches++;
+        }
+    }
+    return count;
+}
+
+static void follow(sf_walker *w, sf_route *route, sf_branch branch) {
+    const sf_graph *g = w->graph;
+    sf_arrival from = w->arrivals[branch.arrival];
+    float size = (float)sf_run_size(g, branch.run), chance = from.chance / size;
+    float share = from.share / (float)(g->first_run[from.entity + 1] - g->first_run[from.entity]) / size;
+    int32_t start = w->arrivals[0].entity, last = route->last;
+    for (int32_t link = g->first_link[branch.run]; link < g->first_link[branch.run + 1]; link++) {
+        int32_t entity = g->neighbors[link], place = w->places[entity];
+        if (entity == start || entity == from.back || entity == from.entity) continue;
+        if (place >= route->first && place < last && w->arrivals[place].entity == entity) {
+            sf_arrival *to = &w->arrivals[place];
+            if (chance * to->walks > to->chance * from.walks) to->parent = branch.arrival;
+            to->chance += chance, to->share += share, to->walks += from.walks, to->back = -1;
+        } else if (last < w->capacity) {
+            w->places[entity] = last;
+            w->arrivals[last++] = (sf_arrival){entity, branch.arrival, from.entity, chance, share, from.walks};
+        }
+    }
+    route->last = last;
+}
+
+void sf_walk(sf_walker *w, int32_t start) {
+    const sf_graph *g = w->graph;
+    w->arrivals[0] = (sf_arrival){start, 0, -1, 1, 1, 1};
+    w->routes[0] = (sf_route){0, 0, 0, 1};
+    w->route_count = 1;
+    for (int32_t i = 0; i < w->route_count && w->routes[i].length < g->longest; i++) {
+        sf_route from = w->routes[i];
+        for (int32_t j = 0, count = branch_out(w, from); j < count; j++) {
+            int32_t relation = w->relations[j], end = w->routes[w->route_count - 1].last;
+            sf_route route = {from.sequence << g->bits | (uint64_t)(relation + 1), from.length + 1, end, end};
+            for (int32_t b = w->first_branch[relation]; b; b = w->branches[b].next) follow(w, &route, w->branches[b]);
+            w->first_branch[relation] = 0;
+            if (route.last > route.first) w->routes[w->route_count++] = route;
+        }
+    }
+}
+
+int64_t sf_rule_of(const sf_rules *rules, int32_t relation, uint64_t sequence) {
+    int64_t low = rules->first[relation], end = rules->first[relation + 1];
+    for (int64_t size = end - low; size > 1; size -= size / 2)
+        low += rules->sequences[low + size / 2] <= sequence ? size / 2 : 0;
+    return low < end && rules->sequences[low] == sequence ? low : -1;
+}

@@ -1,0 +1,62 @@
+"""The `score` step: scores and probabilities for facts that a user supplies."""
+
+import numpy as np
+import pyarrow as pa
+
+from starflow import Model, Output, Run, Source, Step
+from starflow.api import Reading, format_of, write_table
+from starflow_plugins.adapters import edges
+from starflow_plugins.reading import TableOptions, TableSchema, read_tables
+
+
+class Score(TableOptions, Step):
+    """Gives each fact of a file its score and probability. Both are empty for a fact with a name
+    that the model lacks."""
+
+    name = "score"
+    needs = ("model",)
+    gives = "facts"
+
+    facts: Source
+    """A table of head, relation and tail; for a network, of head and tail."""
+    task: str | None = None
+    """By default the first task on links."""
+    path: Output | None = None
+    """A .tsv, .csv, .jsonl or .parquet file; by default the step's name, as .tsv."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.path or f"{self.key}.tsv"]
+
+    def check(self, before: object, registry: object) -> None:
+        format_of(self.files[0])
+
+    def table(self, model: Model, reading: Reading) -> pa.Table:
+        predictor = model.tasks.links(self.task)
+        heads, tails = predictor.spec.namespaces
+        spaces = {"head": heads, "relation": "relation", "tail": tails}
+        if not predictor.spec.relations:
+            del spaces["relation"]
+        schema = TableSchema({role: edges.TRIPLES.aliases[role] for role in spaces}, tuple(spaces))
+        parts = [pa.table(t.columns) for t in read_tables(self.facts, schema, self, reading)]
+        table = pa.concat_tables(parts or [edges.NOTHING]).select(list(spaces))
+        names = {role: table[role].combine_chunks() for role in spaces}
+        seen = np.all([model.vocabulary.lookup(spaces[r], names[r]) >= 0 for r in spaces], axis=0)
+        facts = list(zip(*(each.filter(seen).to_pylist() for each in names.values()), strict=True))
+        columns = {"score": model.score(facts, predictor.name)}
+        if predictor.spec.calibration is not None:
+            columns["probability"] = model.probabilities(facts, predictor.name)
+        elif predictor.is_reranked:
+            columns["probability"] = np.exp(columns["score"])
+        places = pa.array(np.cumsum(seen) - 1, mask=~seen)
+        for name, values in columns.items():
+            table = table.append_column(name, pa.array(values, pa.float32()).take(places))
+        return table
+
+    def run(self, run: Run) -> None:
+        reading = Reading()
+        table = run.tables[self.key] = self.table(run.model, reading)
+        reading.report(self.key, run.note)
+        if run.folder is not None:
+            with run.output(self.files[0]) as path:
+                write_table(table, path)
