@@ -278,7 +278,7 @@ typedef struct {
     bool logistic;
     int64_t count, batch;
     const int32_t *order;
-    float rate, decay, damping;
+    float rate, decay, relation_decay; /* the last is for the weights that one relation has alone */
     float *weights;
     double loss; /* out */
 } sf_learning;

@@ -149,8 +149,8 @@ static void adam(const sf_learning *t, int64_t count, float *gradient, float *mo
         vec g = load(gradient + i), mean = 0.9f * load(moments + i) + 0.1f * g;
         vec square = 0.99f * load(moments + count + i) + 0.01f * g * g;
         store(moments + i, mean), store(moments + count + i, square), store(gradient + i, splat(0));
-        vec kept = load(t->weights + i) * (1 - rate * t->decay);
-        store(t->weights + i, kept - rate * first * mean / (ROOT(square * second) + t->damping));
+        vec kept = load(t->weights + i) * (1 - rate * (i < RELATIONS ? t->decay : t->relation_decay));
+        store(t->weights + i, kept - rate * first * mean / (ROOT(square * second) + 1e-6f));
     }
 }
 

@@ -16,7 +16,7 @@ FEATURES = {n[3:].lower(): i for n, i in ffi.typeof("sf_feature").relements.item
 _SKETCH = 128
 
 # A feature x with a floor becomes log(x + floor). Stored models depend on these two tables.
-_FLOORS = {
+FLOORS = {
     1: "place rules walks_1 walks_2 walks_3 walks_4 head_attributes tail_attributes head_degree "
     "tail_degree tail_relations head_answers tail_answers relation_size fan_out fan_in",
     1e-2: "rule_1 second_rule_1 rule_2 second_rule_2 rule_3 second_rule_3 rule_4 second_rule_4 "
@@ -61,7 +61,7 @@ class Gatherer:
         sketch, count = vectors[:, :_SKETCH], len(graph.reverse)
         scales = 1 / np.sqrt(np.einsum("ij,ij->i", sketch, sketch) + np.float32(1e-20))
         floors = np.zeros(lib.SF_MEASURED, np.float32)
-        for floor, names in _FLOORS.items():
+        for floor, names in FLOORS.items():
             floors[[FEATURES[name] for name in names.split()]] = floor
         relative = np.array([FEATURES[name] for name in _RELATIVE.split()], np.int32)
         require(self._stride % lib.SF_ALIGN == 0, "unpadded vectors")

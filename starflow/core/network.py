@@ -28,7 +28,7 @@ class Schedule(NamedTuple):
     batch: int
     rate: float
     decay: float
-    damping: float = 1e-6
+    relation_decay: float
 
 
 class Networks(NamedTuple):
@@ -90,7 +90,7 @@ class Networks(NamedTuple):
             "lists": self._struct(lists),
             "right": pointer(right.view(np.uint8), "u1", len(lists.bases)),
             "logistic": logistic,
-            **{name: getattr(schedule, name) for name in ("batch", "rate", "decay", "damping")},
+            **schedule._asdict(),
         }
         require(schedule.batch > 0, "an empty batch")
 

@@ -28,8 +28,8 @@ from starflow_plugins.links.stage import (
 
 BY_RULES = 32
 _FOLDS = 4
-_RANKER = Schedule(batch=32, rate=4e-3, decay=1)
-_PRIOR = Schedule(batch=64, rate=3e-3, decay=3)
+_RANKER = Schedule(batch=32, rate=4e-3, decay=1, relation_decay=1)
+_PRIOR = Schedule(batch=64, rate=3e-3, decay=3, relation_decay=3)
 _LEADING = 8  # candidates of each query that the prior is fitted on
 _SEARCH_WORK = 1.2e12  # a few seconds
 

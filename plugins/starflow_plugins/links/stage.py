@@ -136,12 +136,11 @@ class SecondStage(Rescorer):
         return FeatureLists(offsets, lists.relations, lists.features[best], bases.astype("f4"))
 
     def _log_probabilities(self, log_odds: Array) -> Array:
-        """After `refit` the facts once held out are known. Candidates like them are then rarer, so
-        a greater share of those that remain are missing facts."""
-        found = -np.logaddexp(0, -log_odds)
-        if more := self.settings.refitted:
-            found = np.minimum(0, found - np.log1p(-np.minimum(more * np.exp(found), 0.99)))
-        return found
+        """After `refit` the facts once held out are known, so a missing fact has fewer others like
+        it to hide among: p becomes p / (1 - refitted * p). This is that for small p, and stays
+        below 1."""
+        log_odds = log_odds + self.settings.refitted * np.logaddexp(0, log_odds)
+        return -np.logaddexp(0, -log_odds)
 
     def shortlists(self, queries: Queries) -> Shortlists:
         """A learned answer comes first, with probability 1."""
