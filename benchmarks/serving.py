@@ -1,0 +1,86 @@
+"""`starflow serve` under load: 16 clients on loopback ask a model for FB15k-237's test queries.
+
+The server's processor seconds and memory are read from Linux's /proc.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from common import STARFLOW, THREADS, main, rows, show
+
+import starflow
+
+CLIENTS, ROUNDS, REQUESTS = 16, 10, 10_000
+
+
+def usage(pid: int) -> tuple[float, float]:
+    """Processor seconds, and resident MB."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    seconds = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return seconds, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+async def client(port: int, queries: Iterator[dict[str, str]], replies: list[tuple]) -> None:
+    """Plain sockets, as an HTTP library would take more of the processor than the server does."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    for query in queries:
+        body, started = json.dumps(query), time.perf_counter()
+        head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        writer.write((head + body).encode())
+        length = re.search(rb"content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1]
+        replies.append(
+            (query, await reader.readexactly(int(length)), time.perf_counter() - started)
+        )
+    writer.close()
+
+
+async def clients(port: int, queries: Iterator[dict[str, str]]) -> list[tuple]:
+    replies: list[tuple] = []
+    await asyncio.gather(*(client(port, queries, replies) for _ in range(CLIENTS)))
+    return replies
+
+
+def load(options: argparse.Namespace) -> None:
+    model = starflow.load(options.model)
+    names = set(model.names())
+    queries = cycle(
+        {role: name, "relation": relation}
+        for head, relation, tail in rows(options.data / "fb15k-237/test.tsv.gz")
+        for role, name in (("head", head), ("tail", tail))
+        if name in names
+    )
+    words = [*STARFLOW, "serve", options.model, "--port", "0", "--threads", str(THREADS)]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(re.search(r":(\d+)/", server.stderr.readline())[1])
+            for done in range(1, ROUNDS + 1):
+                started, before = time.perf_counter(), usage(server.pid)[0]
+                replies = asyncio.run(clients(port, islice(queries, REQUESTS)))
+                seconds, (after, memory) = time.perf_counter() - started, usage(server.pid)
+                figures = {
+                    "per second": REQUESTS / seconds,
+                    "per processor second": REQUESTS / (after - before),
+                    "median ms": 1000 * float(np.median([reply[2] for reply in replies])),
+                    "memory": memory,
+                    "unlike Python's, of 100": sum(
+                        json.loads(body)
+                        != {"answers": [p._asdict() for p in model.predict(**query)]}
+                        for query, body, _ in replies[:: REQUESTS // 100]
+                    ),
+                }
+                show(f"{done * REQUESTS:,} requests", figures)
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main(__doc__, {"load": load}, model="a run on FB15k-237, with `rerank`")
