@@ -18,8 +18,9 @@ from starflow.options import Options
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 """A regular expression that matches a decimal number."""
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}"
 # Scripts that are written without spaces go by the character, as do punctuation and symbols.
-_STANDS_ALONE = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]|[^\pL\pM\pN_])"
+_STANDS_ALONE = rf"([{UNSPACED}]|[^\pL\pM\pN_])"
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
 _NGRAM_FACTOR = np.uint64(116049371)  # the original StarSpace's, so that its models load
 

@@ -1,6 +1,6 @@
 """Held-out facts and records as queries with their right answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any, NamedTuple, cast
@@ -10,6 +10,7 @@ import numpy as np
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import combine, groups, sample
 from starflow.arrays.ragged import Ragged
+from starflow.data.bags import Bags
 from starflow.data.dataset import Dataset
 from starflow.data.names import as_names, encode
 from starflow.data.records import Records, RecordSet
@@ -18,11 +19,15 @@ from starflow.errors import StarflowError
 from starflow.evaluation.ranks import Ranks
 from starflow.model.candidates import Candidates, lists_of, runs_of
 from starflow.model.known import KnownFacts, Links
+from starflow.model.lexical import Postings, terms_of
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.predictor import Predictor
 from starflow.model.queries import Queries, group_answers
 from starflow.model.record_predictor import RecordPredictor
+from starflow.model.search import Collection
 from starflow.model.specs import FactRows, RecordSpec, Side
+
+_LEAST_DOCUMENTS = 1000
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class TestQueries:
 
     `blank` lists them all as misses. Those at `rows` can be ranked: they are the items of
     `answers`, one list a query. Candidates are names, or documents of which some are `spare`.
+    A search that also matches words has the `terms` of its queries and of its documents.
     """
 
     blank: Ranks
@@ -39,6 +45,7 @@ class TestQueries:
     answers: Ragged
     candidates: Candidates | Ragged
     spare: int = 0
+    terms: tuple[Ragged, Postings] | None = None
 
     @property
     def work(self) -> int:
@@ -90,10 +97,21 @@ class TestQueries:
             yield TestQueries(blank.take(part), rows, asked, right, kept)
 
     def ranks(self, predictor: Predictor[Any], rescore: bool = True) -> Ranks:
+        if isinstance(predictor, RecordPredictor) and self.terms:
+            return self.searched(predictor, np.array([predictor.lexical]))[0]
         found = predictor.rank(
             self.queries, self.candidates, self.answers, rescore=rescore, spare=self.spare
         )
         return self.ranks_of(found.standings)
+
+    def searched(self, predictor: RecordPredictor, lexical: Array) -> list[Ranks]:
+        """The ranks of documents with each of these shares of BM25 in the score."""
+        assert self.terms is not None
+        terms, postings = self.terms
+        collection = Collection(postings, predictor.vectors(self.candidates))
+        vectors = predictor.search_vectors(self.queries.sides)
+        standings = collection.standings(terms, vectors, self.answers, lexical, self.spare)
+        return [self.ranks_of(each) for each in standings]
 
     @property
     def candidate_rows(self) -> Array:
@@ -200,25 +218,28 @@ def _of_records(
         held = held.where(~held.repeats(predictor.model.learned_records, spec.pairing))
     learned = len(data.splits[selection.split]) - len(held)
     held = held.take(sample(len(held), selection.most))
-    sides, left, right, contents = _sides(predictor, held)
+    sides, left, query, bags = _examples(predictor, held, predictor.rows)
     candidates: Candidates | Ragged
     spare, given = 0, Ragged.of_sizes(np.zeros(len(held), np.int64), np.empty(0))
-    if spec.pairing == "one-rest":
-        query = np.flatnonzero(right.sizes)
-        bags = right.expand(contents).take(query)
-    else:  # an answer that a record repeats counts once
-        distinct = np.unique(combine(right.owners, right.items), return_index=True)[1]
-        query, bags = right.owners[distinct], contents.take(right.items[distinct])
-    pool = selection.pool if data.pool is None else predictor.rows(data.pool)
-    if spec.documents or spec.pairing == "one-rest" or pool is not None:
-        candidates, places, spare = _documents(bags, pool)
+    by_words = predictor.lexical and selection.pool is None
+    texts = _topped_up(data, held) if by_words and data.pool is None else data.pool
+    pool = selection.pool if texts is None else predictor.rows(texts)
+    asked, answered, postings = sides, bags, None
+    if by_words:  # then unknown words count too
+        asked, _, _, answered = _examples(predictor, held, terms_of)
+        pooled = None if texts is None else terms_of(texts)
+        kept, places, spare = _documents(answered, pooled)
+        candidates = _pooled(bags, pool).take(kept)
+        postings = Postings.of(_pooled(answered, pooled).take(kept))
+    elif spec.documents or spec.pairing == "one-rest" or pool is not None:
+        kept, places, spare = _documents(bags, pool)
+        candidates = _pooled(bags, pool).take(kept)
     else:
         candidates, places = predictor.candidates(), np.full(len(bags), -1, np.int32)
         places[bags.sizes > 0] = candidates.places(bags.items)
         if spec.pairing != "window":  # a word may come twice, but a basket's item does not
-            given = left.expand(contents)
-            given = replace(given, items=candidates.places(given.items))
-    places[(sides.sizes[query] == 0) | (bags.sizes == 0)] = -1
+            given = replace(left, items=candidates.places(left.items))
+    places[(asked.sizes[query] == 0) | (answered.sizes == 0)] = -1
     rows, firsts, answers = group_answers(query, places)
     given = given.keep(given.items >= 0).take(query[firsts])
     queries = Queries(sides.take(query[firsts]), known=runs_of(answers.join(given)))
@@ -226,7 +247,20 @@ def _of_records(
     blank = _misses(
         query, np.full(count, "tail"), np.full(count, "", object), np.zeros(count, bool)
     )
-    return [TestQueries(blank, rows, queries, answers, candidates, spare)], learned
+    terms = None if postings is None else (asked.take(query[firsts]), postings)
+    return [TestQueries(blank, rows, queries, answers, candidates, spare, terms)], learned
+
+
+def _topped_up(data: Records, held: RecordSet) -> Bags | None:
+    """A few held-out documents are too easy to tell apart, so training's join them."""
+    if data.pairing != "input-label" or "train" not in data.splits:
+        return None
+    trained = data.splits["train"].members
+    lacking = _LEAST_DOCUMENTS - len(np.unique(held.members.fingerprints()))
+    if lacking <= 0:
+        return None
+    distinct = np.unique(trained.fingerprints(), return_index=True)[1]
+    return Bags.stacked([held.members, trained.take(distinct[:lacking])])
 
 
 def _roles(spec: RecordSpec, members: Ragged) -> tuple[Array, Array]:
@@ -245,20 +279,27 @@ def _roles(spec: RecordSpec, members: Ragged) -> tuple[Array, Array]:
     }[spec.pairing]
 
 
-def _sides(predictor: RecordPredictor, held: RecordSet) -> tuple[Ragged, Ragged, Ragged, Ragged]:
-    """Each record's query, as rows; its members on the left and right; and each member's rows."""
+def _examples(
+    predictor: RecordPredictor, held: RecordSet, read: Callable[[Bags], Ragged]
+) -> tuple[Ragged, Ragged, Array, Ragged]:
+    """Each record's query, and the part of it that its members make. Then, for each answer, its
+    record and its contents. `read` encodes text."""
     if held.groups is None:
         names, (codes,) = encode([held.members.names])
         members = replace(held.members.lists, weights=None).relabel(codes)
         rows = predictor.model.vocabulary.find(predictor.spec.namespaces[1], names)
         contents = Ragged.singles(rows).keep(rows >= 0)
     else:
-        members, contents = held.groups, predictor.rows(held.members)
+        members, contents = held.groups, read(held.members)
     left, right = (members.keep(role) for role in _roles(predictor.spec, members))
-    sides = left.expand(contents)
-    if held.inputs is not None:
-        sides = predictor.rows(held.inputs).join(sides)
-    return sides, left, right, contents
+    left = left.expand(contents)
+    sides = left if held.inputs is None else read(held.inputs).join(left)
+    if predictor.spec.pairing == "one-rest":
+        query = np.flatnonzero(right.sizes)
+        return sides, left, query, right.expand(contents).take(query)
+    # An answer that a record repeats counts once.
+    distinct = np.unique(combine(right.owners, right.items), return_index=True)[1]
+    return sides, left, right.owners[distinct], contents.take(right.items[distinct])
 
 
 def _misses(query: Array, side: Array, relation: Array, unseen: Array) -> Ranks:
@@ -266,10 +307,15 @@ def _misses(query: Array, side: Array, relation: Array, unseen: Array) -> Ranks:
     return Ranks(query, side, relation, never, never, none, none, unseen)
 
 
-def _documents(answers: Ragged, pool: Ragged | None) -> tuple[Ragged, Array, int]:
-    """The distinct documents, each answer's place among them, and how many are not in the pool."""
-    every = answers if pool is None else Ragged.stacked([pool, answers])
+def _pooled(answers: Ragged, pool: Ragged | None) -> Ragged:
+    return answers if pool is None else Ragged.stacked([pool, answers])
+
+
+def _documents(answers: Ragged, pool: Ragged | None) -> tuple[Array, Array, int]:
+    """Which of the pooled documents are distinct, each answer's place among those, and how many
+    are not in the pool."""
+    every = _pooled(answers, pool)
     _, firsts, kinds = np.unique(every.fingerprints(), return_index=True, return_inverse=True)
     ordered = np.sort(firsts)
     places = ordered.searchsorted(firsts[kinds[len(every) - len(answers) :]])
-    return every.take(ordered), places, 0 if pool is None else int((ordered >= len(pool)).sum())
+    return ordered, places, 0 if pool is None else int((ordered >= len(pool)).sum())

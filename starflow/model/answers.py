@@ -1,22 +1,27 @@
 """Answers by name: for one query as a list, and for many as a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from starflow.arrays.blockwise import Array
-from starflow.data.names import Names
+from starflow.data.names import TEXT, Names, as_names
 
 
-class Prediction(NamedTuple):
-    """One answer. `probability` and `label` are None unless the model has them."""
-
+class _Fields(NamedTuple):
     name: str
     score: float
     probability: float | None = None
     label: str | None = None
+
+
+class Prediction(_Fields):
+    """One answer: the tuple (name, score, probability, label). The last two are None unless the
+    model has them. Beside these, `note` says what was amiss with the query, if anything."""
+
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,23 @@ class Answers:
     scores: Array
     probabilities: Array | None = None
     labels: Names | None = None
+    notes: list[str | None] | None = None  # one a query
+
+    @classmethod
+    def none(cls, notes: list[str | None]) -> "Answers":
+        shape = len(notes), 0
+        return cls(as_names([]), np.empty(shape, np.int32), np.empty(shape, "f4"), notes=notes)
+
+    def best(self, k: int, wanted: Array) -> "Answers":
+        """Each query's first `k` of those `wanted`."""
+        wanted = wanted & (self.places >= 0)
+        order = np.arange(len(wanted))[:, None], np.argsort(~wanted, kind="stable")[:, :k]
+        return replace(
+            self,
+            places=np.where(wanted, self.places, -1)[order],
+            scores=self.scores[order],
+            probabilities=None if self.probabilities is None else self.probabilities[order],
+        )
 
     def of(self, query: int) -> list[Prediction]:
         found = self.places[query] >= 0
@@ -38,7 +60,10 @@ class Answers:
         )
         if self.labels is not None:
             columns.append([self.labels[at].as_py() or None for at in places])
-        return [Prediction(*row) for row in zip(*columns, strict=False)]
+        predictions = [Prediction(*row) for row in zip(*columns, strict=False)]
+        for each in predictions:
+            each.note = self.notes[query] if self.notes else None
+        return predictions
 
     def table(self) -> Any:
         """Columns query, rank, name and score. A query without answers has one row of nulls."""
@@ -60,4 +85,6 @@ class Answers:
         columns["score"] = pa.array(self.scores.ravel()).take(rows)
         if self.probabilities is not None:
             columns["probability"] = pa.array(self.probabilities.ravel()).take(rows)
+        if self.notes and any(self.notes):
+            columns["note"] = pa.array(self.notes, TEXT).take(query)
         return pa.table(columns)

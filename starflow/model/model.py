@@ -1,6 +1,7 @@
 """The model as users call it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from starflow.arrays.ragged import Ragged
 from starflow.core import Scoring
 from starflow.data.names import as_names
 from starflow.errors import StarflowError
-from starflow.model import model_file, requests
+from starflow.model import document_index, model_file, query_table, requests
 from starflow.model.answers import Answers, Prediction
 from starflow.model.embeddings import Embeddings
 from starflow.model.link_predictor import LinkPredictor
@@ -103,6 +104,7 @@ class Model(Embeddings):
         user: Any = None,
         items: Iterable[Any] | None = None,
         documents: Iterable[str] | None = None,
+        among: Iterable[Any] | None = None,
         k: int = 10,
         keep_known: bool = False,
         threshold: float | None = None,
@@ -111,7 +113,8 @@ class Model(Embeddings):
         """The best answers to one query, best first.
 
         Give two of `head`, `relation` and `tail` (in a network, `head` alone); or `text`, with
-        the `documents` to search if it is no classifier; or a `user`; or a new user's `items`.
+        the `documents` to search if it is no classifier and has no `index`; or a `user`, the
+        `items` that a user likes, or both. `among` limits the answers to these names.
         Known answers are left out unless `keep_known`; so are those less likely than `threshold`.
         """
         query = {"head": head, "relation": relation, "tail": tail, "text": text, "user": user}
@@ -120,7 +123,7 @@ class Model(Embeddings):
             raise StarflowError("predict answers one query; give lists to predict_many")
         if items is not None:
             columns["items"] = [requests.column(items).to_pylist()]
-        request = requests.Request(self.tasks, k, keep_known, threshold, task, documents)
+        request = requests.Request(self.tasks, k, keep_known, threshold, task, documents, among)
         return request.answer(columns)[0][1].of(0)
 
     def predict_many(
@@ -128,6 +131,7 @@ class Model(Embeddings):
         queries: Any,
         *,
         documents: Iterable[str] | None = None,
+        among: Iterable[Any] | None = None,
         k: int = 10,
         keep_known: bool = False,
         threshold: float | None = None,
@@ -137,10 +141,16 @@ class Model(Embeddings):
 
         `queries` is a data frame, an Arrow table or a mapping of columns, named as the arguments
         of `predict` are. In a table of triples, each row leaves one of its three roles empty.
+        It may also be a list of texts, users, nodes, baskets, triples or mappings. A query with an
+        unknown name gets one row, with a `note` and no answer; if all do, that is an error.
         """
-        return requests.Request(self.tasks, k, keep_known, threshold, task, documents).table(
-            queries
-        )
+        request = requests.Request(self.tasks, k, keep_known, threshold, task, documents, among)
+        return query_table.answered(request, queries)
+
+    def index(self, documents: Iterable[str], task: str | None = None) -> None:
+        """Encodes documents once, and adds them to those that `predict` searches."""
+        searcher = self.tasks.records(task, "search documents", lambda spec: spec.documents)
+        searcher.keep(requests.column(documents).drop_null())
 
     def score(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
         """For each (head, relation, tail) or (head, tail), a log-probability. Higher is likelier,
@@ -174,6 +184,10 @@ class Model(Embeddings):
         facts that link it to known ones. Nothing is trained."""
         return extended(self, self.tasks.links(task), texts, facts)
 
-    def save(self, path: str | Path, known: bool = True) -> None:
-        """Writes the model file and, with `known`, the known facts in a file beside it."""
-        model_file.save(self, model_files(Path(path).expanduser())[0], known)
+    def save(self, path: str | Path, known: bool = True, documents: bool = False) -> None:
+        """Writes the model file and, with `known`, the known facts in a file beside it. With
+        `documents`, the model file also holds those given to `index`, with their texts."""
+        private = () if documents else (document_index.PREFIX,)
+        arrays = {name: a for name, a in self.arrays.items() if not name.startswith(private)}
+        saved = replace(self, arrays=arrays, read_known=self.read_known and (lambda: self.known))
+        model_file.save(saved, model_files(Path(path).expanduser())[0], known)

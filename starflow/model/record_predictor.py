@@ -1,10 +1,17 @@
 """A trained task on Records: text in, labels or documents out."""
 
+from functools import cached_property
+
+from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
 from starflow.data.bags import Bags
-from starflow.data.names import Names
+from starflow.data.names import Names, find
+from starflow.model.answers import Answers
 from starflow.model.candidates import Candidates
+from starflow.model.document_index import DocumentIndex
+from starflow.model.lexical import Postings, terms_of
 from starflow.model.predictor import Predictor
+from starflow.model.search import Collection
 from starflow.model.specs import RecordSpec
 
 
@@ -20,3 +27,38 @@ class RecordPredictor(Predictor[RecordSpec]):
 
     def read(self, texts: Names) -> Ragged:
         return self.rows(self.spec.tokenizer(texts))
+
+    @property
+    def lexical(self) -> float:
+        """The share of BM25 in a document's score."""
+        return self.model.notes.get("lexical", {}).get(self.name, 0.0)
+
+    def search_vectors(self, sides: Ragged) -> Array:
+        """Beside BM25, a similarity is not divided by the temperature."""
+        scoring = self.spec.scoring
+        scoring = scoring.model_copy(update={"temperature": 1}) if self.lexical else scoring
+        return self.model.table.embed(sides, scoring, self.model.threads)
+
+    def indexed(self, texts: Names) -> DocumentIndex:
+        bags = self.spec.tokenizer(texts)
+        collection = Collection(Postings.of(terms_of(bags)), self.vectors(self.rows(bags)))
+        return DocumentIndex(texts, collection)
+
+    @cached_property
+    def index(self) -> DocumentIndex | None:
+        """The documents that the model keeps."""
+        return DocumentIndex.stored(self.model.arrays, self.name, self.model.table.stride)
+
+    def keep(self, texts: Names) -> None:
+        """Adds the documents that the index lacks."""
+        if self.index is not None:
+            texts = texts.filter(find(texts, self.index.texts) < 0)
+        more = self.indexed(texts.unique())
+        self.index = more if self.index is None else self.index.followed_by(more)
+        self.model.arrays = self.model.arrays | self.index.arrays(self.name)
+
+    def search(self, texts: Names, index: DocumentIndex, k: int, among: Array | None) -> Answers:
+        bags = self.spec.tokenizer(texts)
+        vectors = self.search_vectors(self.rows(bags))
+        found = index.collection.best(terms_of(bags), vectors, self.lexical, k, among)
+        return Answers(index.texts, *found)

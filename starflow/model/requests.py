@@ -1,24 +1,26 @@
 """From queries by name to answers by name: finds the task for each query, and asks it."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import is_among
 from starflow.arrays.ragged import Ragged
-from starflow.core import Scoring
+from starflow.core import Ranking, Scoring
 from starflow.data.bags import Bags
 from starflow.data.dataset import only
 from starflow.data.facts import ROLES
 from starflow.data.names import Names, as_names, to_numpy
 from starflow.errors import StarflowError
 from starflow.model.answers import Answers
-from starflow.model.candidates import runs_of
+from starflow.model.candidates import Candidates, runs_of
+from starflow.model.document_index import DocumentIndex
 from starflow.model.embeddings import Embeddings
 from starflow.model.known import Links
 from starflow.model.link_predictor import LinkPredictor
@@ -31,6 +33,7 @@ from starflow.model.tasks import Tasks
 QUERY_COLUMNS = (*ROLES, "text", "user", "items")
 """The columns that a table of queries may have."""
 Columns = Mapping[str, Any]
+Notes = dict[int, str]  # by row, why a query has no answer
 _BEFORE_THRESHOLD = 100  # more links are looked at, as a probability need not fall with the score
 
 
@@ -62,17 +65,29 @@ def _rows(model: Embeddings, namespace: str, names: Any) -> Array:
 
 
 def _route(
-    tasks: Tasks, name: str | None, given: Columns
+    tasks: Tasks, name: str | None, given: Columns, lost: Notes | None = None
 ) -> Iterator[tuple[LinkPredictor, Array, Links]]:
-    """Shares queries with the same roles among the tasks: which rows go to each, and as what."""
+    """Shares queries with the same roles among the tasks: which rows go to each, and as what.
+    One with an unknown name goes to `lost` or, without that, is an error."""
+
+    def look_up(role: str, namespace: str, rows: Array) -> Array:
+        names = given[role] if len(rows) == count else as_names(given[role]).take(rows)
+        if lost is None:
+            return _rows(model, namespace, names)
+        found = model.vocabulary.lookup(namespace, names := as_names(names))
+        for row, stray in zip(rows[found < 0], names.filter(found < 0).to_pylist(), strict=True):
+            lost[int(row)] = f"unknown {namespace} {stray!r}"
+        return found
 
     def links(
         task: LinkPredictor, rows: Array, **found: Array
     ) -> tuple[LinkPredictor, Array, Links]:
         for side in ("head", "tail"):
             if side in given:
-                names = given[side] if len(rows) == count else as_names(given[side]).take(rows)
-                found[side] = _rows(model, task.namespace(side), names)
+                found[side] = look_up(side, task.namespace(side), rows)
+        if lost:
+            whole = np.min(list(found.values()), axis=0) >= 0
+            rows, found = rows[whole], {role: each[whole] for role, each in found.items()}
         return task, rows, Links.partly(len(rows), **found)
 
     model, count = tasks.model, len(next(iter(given.values())))
@@ -80,7 +95,8 @@ def _route(
         yield links(tasks.links(name), np.arange(count))
         return
     tasks.links(name, "take a relation", lambda spec: spec.relations)
-    relations, left = _rows(model, "relation", given["relation"]), np.ones(count, bool)
+    relations = look_up("relation", "relation", np.arange(count))
+    left = relations >= 0
     for task in only(LinkPredictor, tasks).values():
         if name in (None, task.name):
             served = left & is_among(relations, task.relations)
@@ -147,6 +163,31 @@ class Request:
     threshold: float | None
     task: str | None
     documents: Iterable[str] | None
+    among: Iterable[Any] | None
+    lenient: bool = False  # whether a query with an unknown name gets a note, and is no error
+
+    @cached_property
+    def _among(self) -> Names | None:
+        return None if self.among is None else column(self.among).drop_null()
+
+    def _limited(self, every: Candidates) -> Candidates:
+        """The candidates that `among` names."""
+        if self._among is None:
+            return every
+        rows = self.tasks.model.vocabulary.lookup(every.namespace, self._among)
+        usable = every.places(rows) >= 0
+        self._check_among(usable, every.namespace)
+        return Candidates(every.namespace, np.unique(rows[usable]))
+
+    def _check_among(self, usable: Array, kind: str) -> None:
+        if not usable.any():
+            raise StarflowError(f"`among` names no {kind} that could be an answer")
+        if self._among is not None and not usable.all():
+            logging.getLogger("starflow").warning(
+                "`among`: passed over %d that cannot be answers, such as %r",
+                (~usable).sum(),
+                self._among[int(usable.argmin())].as_py(),
+            )
 
     def answer(self, given: Columns) -> list[tuple[Array, Answers]]:
         """For queries that all give the same roles: groups of their rows, each with its answers."""
@@ -178,35 +219,44 @@ class Request:
         return [(rows, self._likely(answers)) for rows, answers in groups]
 
     def _likely(self, answers: Answers) -> Answers:
-        if self.threshold is None:
+        if self.threshold is None or not answers.places.size:
             return answers
         if answers.probabilities is None:
             raise StarflowError(
                 "a threshold needs probabilities: labels trained with softmax, or reranked links"
             )
-        likely = (answers.probabilities >= self.threshold) & (answers.places >= 0)
-        order = np.argsort(~likely, kind="stable")[:, : self.k]
-        columns = np.where(likely, answers.places, -1), answers.scores, answers.probabilities
-        places, scores, probabilities = (np.take_along_axis(c, order, axis=1) for c in columns)
-        return replace(answers, places=places, scores=scores, probabilities=probabilities)
+        return answers.best(self.k, answers.probabilities >= self.threshold)
 
     def _links(self, name: str | None, given: Columns) -> list[tuple[Array, Answers]]:
         model, groups = self.tasks.model, []
         known = None if self.keep_known else model.known
         k = self.k if self.threshold is None else self.k + _BEFORE_THRESHOLD
-        for task, rows, facts in _route(self.tasks, name, given):
+        lost: Notes = {}
+        for task, rows, facts in _route(self.tasks, name, given, lost if self.lenient else None):
+            if not len(rows):
+                continue
             if "relation" not in given and len(given) == 1 and task.spec.relations:
                 facts = facts._replace(relation=np.repeat(task.relations, len(rows)))
             if "head" in given and "tail" in given:
-                found, scores = task.best_relations(facts.left, facts.right, k, known)
+                among = self._limited(Candidates("relation", task.relations))
+                most = k + len(task.relations) - len(among)
+                found, scores = task.best_relations(facts.left, facts.right, most, known)
                 probabilities = self._probabilities(task, facts, "relation", found, scores)
-                groups.append((rows, model.named("relation", found, scores, probabilities)))
+                answers = model.named("relation", found, scores, probabilities)
+                groups.append((rows, answers.best(k, np.isin(found, among.rows))))
                 continue
             side: Side = "tail" if "head" in given else "head"
-            found, scores = task.search(facts, side, k, known)
+            if self.among is None:
+                found, scores = task.search(facts, side, k, known)
+            else:
+                among = self._limited(task.candidates(side))
+                best = task.rank(task.queries(task.directed(facts, side), among, known), among, k=k)
+                found, scores = np.where(best.top < 0, -1, among.rows[best.top]), best.top_scores
             role = "right" if side == "tail" else "left"
             probabilities = self._probabilities(task, facts, role, found, scores)
             groups.append((rows, model.named(task.namespace(side), found, scores, probabilities)))
+        if lost:
+            groups.append((np.array(list(lost)), Answers.none(list(lost.values()))))
         return groups
 
     def _probabilities(
@@ -221,35 +271,48 @@ class Request:
         return probabilities
 
     def _among_names(
-        self, task: LinkPredictor | RecordPredictor, queries: Queries
+        self, task: LinkPredictor | RecordPredictor, sides: Ragged, hidden: Ragged | None = None
     ) -> tuple[Array, Answers]:
-        model, among = task.model, task.candidates()
+        """A probability is among all the task's names, also when `among` shows only some."""
+        model, every = task.model, task.candidates()
+        among, shares = self._limited(every), None
         probabilities = getattr(task.spec, "probabilities", False)
-        best = task.rank(queries, among, k=self.k, log_sums=probabilities, rescore=False)
-        found = np.where(
-            (best.top < 0) | (queries.sides.sizes == 0)[:, None], -1, among.rows[best.top]
-        )
-        shares = (
-            np.exp(best.top_scores - best.log_sums[:, None]).clip(max=1) if probabilities else None
-        )
+
+        def rank(candidates: Candidates) -> Ranking:
+            known = None if hidden is None else candidates.runs(runs_of(hidden))
+            queries = Queries(sides, known=known)
+            return task.rank(queries, candidates, k=self.k, log_sums=probabilities, rescore=False)
+
+        best = rank(among)
+        found = np.where((best.top < 0) | (sides.sizes == 0)[:, None], -1, among.rows[best.top])
+        if probabilities:
+            log_sums = (best if among is every else rank(every)).log_sums
+            shares = np.exp(best.top_scores - log_sums[:, None]).clip(max=1)
         return np.arange(len(found)), model.named(among.namespace, found, best.top_scores, shares)
 
     def _text(self, texts: Names) -> tuple[Array, Answers]:
-        if self.documents is None:
-            task = self.tasks.records(
-                self.task,
-                "label text; to search, give the documents (--documents FILE)",
-                lambda spec: spec.pairing == "input-label" and not spec.documents,
-                lambda spec: not spec.documents,
-            )
-            return self._among_names(task, Queries(task.read(texts)))
-        task = self.tasks.records(self.task, "read text", lambda spec: spec.documents, bool)
-        documents = column(self.documents).fill_null("")
-        sides, bags = task.read(texts), task.read(documents)
-        readable = np.flatnonzero(bags.sizes)
-        best = task.rank(Queries(sides), bags.take(readable), k=self.k)
-        places = np.where((sides.sizes == 0)[:, None], -1, best.top)
-        return np.arange(len(sides)), Answers(documents.take(readable), places, best.top_scores)
+        if self.documents is not None:
+            task = self.tasks.records(self.task, "read text", lambda spec: spec.documents, bool)
+            return self._search(task, texts, task.indexed(column(self.documents).fill_null("")))
+        for task in only(RecordPredictor, self.tasks).values():
+            if self.task in (None, task.name) and task.index is not None:
+                return self._search(task, texts, task.index)
+        task = self.tasks.records(
+            self.task,
+            "label text; to search, give the documents (--documents FILE)",
+            lambda spec: spec.pairing == "input-label" and not spec.documents,
+            lambda spec: not spec.documents,
+        )
+        return self._among_names(task, task.read(texts))
+
+    def _search(
+        self, task: RecordPredictor, texts: Names, index: DocumentIndex
+    ) -> tuple[Array, Answers]:
+        among = None
+        if self._among is not None:
+            among = np.flatnonzero(to_numpy(pc.is_in(index.texts, self._among)))
+            self._check_among(to_numpy(pc.is_in(self._among, index.texts.take(among))), "document")
+        return np.arange(len(texts)), task.search(texts, index, self.k, among)
 
     def _items(self, baskets: Bags) -> tuple[Array, Answers]:
         task = self.tasks.first(
@@ -262,38 +325,4 @@ class Request:
         )
         among = task.candidates()
         sides = baskets.lists.relabel(_rows(task.model, among.namespace, baskets.names))
-        places = among.places(sides.items)
-        basket = runs_of(Ragged(sides.offsets, places).keep(places >= 0))
-        return self._among_names(task, Queries(sides, known=None if self.keep_known else basket))
-
-    def table(self, queries: Any) -> Any:
-        names = getattr(queries, "column_names", None) or list(queries)
-        given = {role: queries[role] for role in QUERY_COLUMNS if role in names}
-        if not given:
-            raise StarflowError(f"the queries have none of the columns {', '.join(QUERY_COLUMNS)}")
-        if "items" in given:
-            baskets = given["items"]
-            baskets = baskets.to_pylist() if hasattr(baskets, "to_pylist") else baskets
-            given["items"] = Bags.of(baskets).to_arrow()
-        asked = pa.table({r: c if r == "items" else column(c) for r, c in given.items()})
-        shapes = np.zeros(len(asked), int)  # one bit for each role that a row gives
-        for bit, role in enumerate(given):
-            filled = role not in ROLES or to_numpy(pc.binary_length(asked[role]).fill_null(0)) > 0
-            shapes |= filled << bit
-        parts = []
-        for shape in np.unique(shapes):
-            rows = np.flatnonzero(shapes == shape)
-            columns = {r: asked[r].take(rows) for bit, r in enumerate(given) if shape >> bit & 1}
-            if "items" in columns:
-                columns["items"] = columns["items"].to_pylist()
-            for chosen, answers in self.answer(columns):
-                part = answers.table()
-                parts.append(part.set_column(0, "query", [rows[chosen][to_numpy(part["query"])]]))
-        if not parts:
-            raise StarflowError("there is no query to answer")
-        found = parts[0]
-        if len(parts) > 1:
-            found = pa.concat_tables(parts, promote_options="permissive").sort_by("query")
-        for place, role in enumerate(given, 1):
-            found = found.add_column(place, role, asked[role].take(found["query"]))
-        return found
+        return self._among_names(task, sides, None if self.keep_known else sides)

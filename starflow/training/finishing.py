@@ -5,6 +5,7 @@ import numpy as np
 from starflow.arrays.ragged import Ragged
 from starflow.core import EmbeddingTable, Scoring
 from starflow.model.model import Model
+from starflow.training.calibration import calibrate
 from starflow.training.settings import TrainSettings
 from starflow.training.training_set import TrainingSet
 
@@ -26,4 +27,6 @@ def finished(
         scoring = specs[name].scoring.model_copy(update={"temperature": 1})
         vectors[owners] = table.embed(baskets, scoring, threads)
     features, answers = training_set.feature_specs, training_set.answers
-    return Model(training_set.vocabulary, table, specs, features, answers, threads=threads)
+    model = Model(training_set.vocabulary, table, specs, features, answers, threads=threads)
+    calibrate(model, training_set.data, settings)
+    return model

@@ -28,6 +28,7 @@ STARSPACE: Recipe = {
     "pairs": "record",
     "learning_rate": 0.01,
     "final_rate": 1e-9,
+    "lexical": 0,
 }
 
 

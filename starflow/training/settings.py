@@ -41,6 +41,9 @@ class TrainSettings(Options):
     """Splits the entities into this many parts on disk. By default 1, if the model fits memory."""
     max_seconds: Positive | None = None
     """A time limit. Training finishes the epoch in which it is reached, and then stops."""
+    lexical: Annotated[float, Field(ge=0, le=1)] | None = None
+    """In search, the share of a document's score that comes from BM25, and not from the vectors.
+    By default it is fitted on the validation documents; without any, it is 0.9."""
     tasks: dict[str, Objective] = {}
     """Options that apply to one task only, by its name: {friends: {weight: 0.1}}."""
 

@@ -203,14 +203,14 @@ def documents():
     ]
 
 
-@pytest.mark.parametrize("pairing", ["input-label", "one-rest", "one-one"])
-def test_documents_are_found(write, pairing):
-    assert (
-        result({"path": write("d.txt", "\n".join(documents())), "pairing": pairing}, test=0.2)[
-            "hits@10"
-        ]
-        > 0.9
-    )
+@pytest.mark.parametrize(
+    ("pairing", "least"),
+    # Under the first, training's documents compete too: twenty alike for each topic.
+    [("input-label", 0.45), ("one-rest", 0.9), ("one-one", 0.9)],
+)
+def test_documents_are_found(write, pairing, least):
+    adapter = {"path": write("d.txt", "\n".join(documents())), "pairing": pairing}
+    assert result(adapter, test=0.2)["hits@10"] > least
 
 
 def test_a_query_ranks_documents_that_training_never_saw():

@@ -1,0 +1,82 @@
+"""Many queries at once: a table or a list in, and a table of answers out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from starflow.data.bags import Bags
+from starflow.data.facts import ROLES
+from starflow.data.names import to_numpy
+from starflow.errors import StarflowError
+from starflow.model.requests import QUERY_COLUMNS, Columns, Request, column
+
+
+def _of_list(request: Request, queries: Sequence[Any]) -> Columns:
+    """What a plain list holds is what the model's task takes."""
+    if not queries:
+        raise StarflowError("there is no query to answer")
+    if all(isinstance(query, Mapping) for query in queries):
+        return {role: [query.get(role) for query in queries] for role in set().union(*queries)}
+    spec = request.tasks.first(request.task, "predict").spec
+    several = [isinstance(query, list | tuple | set | np.ndarray) for query in queries]
+    if spec.kind == "links" and spec.relations and all(several):
+        if {len(query) for query in queries} != {3}:
+            raise StarflowError("a query is (head, relation, tail), with None for one of them")
+        return dict(zip(ROLES, zip(*queries, strict=True), strict=True))
+    if any(several):
+        return {"items": queries}
+    return {"text" if spec.kind == "records" else "head" if spec.reverse else "user": queries}
+
+
+def _table(request: Request, queries: Any) -> Any:
+    if not isinstance(queries, Mapping) and not hasattr(queries, "columns"):
+        queries = [queries] if isinstance(queries, str) else queries
+        queries = _of_list(request, getattr(queries, "to_pylist", lambda: list(queries))())
+    names = getattr(queries, "column_names", None) or list(queries)
+    given = {role: queries[role] for role in QUERY_COLUMNS if role in names}
+    if not given:
+        raise StarflowError(f"the queries have none of the columns {', '.join(QUERY_COLUMNS)}")
+    if "items" in given:
+        baskets = given["items"]
+        baskets = baskets.to_pylist() if hasattr(baskets, "to_pylist") else baskets
+        given["items"] = Bags.of(() if each is None else each for each in baskets).to_arrow()
+    return pa.table({role: c if role == "items" else column(c) for role, c in given.items()})
+
+
+def _answers(request: Request, asked: Any) -> Any:
+    roles, parts = asked.column_names, []
+    shapes = np.zeros(len(asked), int)  # one bit for each role that a row gives
+    for bit, role in enumerate(roles):
+        filled = role not in ROLES or to_numpy(pc.binary_length(asked[role]).fill_null(0)) > 0
+        shapes |= filled << bit
+    for shape in np.unique(shapes):
+        rows = np.flatnonzero(shapes == shape)
+        columns = {r: asked[r].take(rows) for bit, r in enumerate(roles) if shape >> bit & 1}
+        if "items" in columns:
+            columns["items"] = columns["items"].to_pylist()
+        for chosen, answers in request.answer(columns):
+            part = answers.table()
+            parts.append(part.set_column(0, "query", [rows[chosen][to_numpy(part["query"])]]))
+    if not parts:
+        raise StarflowError("there is no query to answer")
+    if len(parts) == 1:
+        return parts[0]
+    return pa.concat_tables(parts, promote_options="permissive").sort_by("query")
+
+
+def answered(request: Request, queries: Any) -> Any:
+    """A row for each answer, beside its query."""
+    asked = _table(request, queries)
+    found = _answers(replace(request, lenient=True), asked)
+    if (
+        "note" in found.column_names
+        and found["note"].null_count == len(found["name"].drop_null()) == 0
+    ):
+        found = _answers(request, asked)  # nothing is known, so the error says more than the notes
+    for place, role in enumerate(asked.column_names, 1):
+        found = found.add_column(place, role, asked[role].take(found["query"]))
+    return found
