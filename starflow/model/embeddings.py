@@ -83,6 +83,11 @@ class Embeddings:
         that a step was fitted to."""
         return self.read_records()
 
+    @cached_property
+    def recommenders(self) -> dict[str, Any]:
+        """By task, what has been worked out for new users."""
+        return {}
+
     def add_learned(self, fingerprints: Array) -> None:
         self.learned_records = np.union1d(self.learned_records, fingerprints)
         self.read_records = partial(_given, self.learned_records)

@@ -1,5 +1,6 @@
 """The model as users call it."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -124,7 +125,10 @@ class Model(Embeddings):
         if items is not None:
             columns["items"] = [requests.column(items).to_pylist()]
         request = requests.Request(self.tasks, k, keep_known, threshold, task, documents, among)
-        return request.answer(columns)[0][1].of(0)
+        answers = request.answer(columns)[0][1]
+        for note in filter(None, answers.notes or ()):
+            logging.getLogger("starflow").warning(note)
+        return answers.of(0)
 
     def predict_many(
         self,

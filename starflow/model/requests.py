@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ from starflow.model.known import Links
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.queries import Queries
 from starflow.model.reasons import Explanation, Reasons
+from starflow.model.recommender import Recommender
 from starflow.model.record_predictor import RecordPredictor
 from starflow.model.specs import Side
 from starflow.model.tasks import Tasks
@@ -74,7 +75,12 @@ def _route(
         names = given[role] if len(rows) == count else as_names(given[role]).take(rows)
         if lost is None:
             return _rows(model, namespace, names)
-        found = model.vocabulary.lookup(namespace, names := as_names(names))
+        if len(names := as_names(names)) == 1:  # by the vocabulary's index, without a scan
+            found = np.array([model.vocabulary.find_one(namespace, names[0].as_py())], np.int32)
+        else:
+            found = model.vocabulary.lookup(namespace, names)
+        if found.min(initial=0) >= 0:
+            return found
         for row, stray in zip(rows[found < 0], names.filter(found < 0).to_pylist(), strict=True):
             lost[int(row)] = f"unknown {namespace} {stray!r}"
         return found
@@ -197,11 +203,11 @@ class Request:
             groups = [self._text(as_names(given["text"]).fill_null(""))]
         elif self.documents is not None:
             raise StarflowError("documents are searched with a text; give `text` alone")
-        elif roles == {"items"}:
-            groups = [self._items(Bags.of(given["items"]))]
+        elif roles in ({"items"}, {"items", "user"}):
+            users = as_names(given["user"]) if "user" in roles else None
+            groups = self._items(Bags.of(given["items"]), users)
         elif roles == {"user"}:
-            task = self.tasks.links(self.task, "recommend to users", lambda s: not s.reverse).name
-            groups = self._links(task, {"head": given["user"]})
+            groups = self._users(given["user"])
         elif roles in ({"head"}, {"tail"}):
             need = "predict from one name alone: give two of head, relation and tail"
             fits = [lambda s: s.symmetric and not s.relations, lambda s: len(s.relations) <= 1]
@@ -214,7 +220,7 @@ class Request:
         else:
             raise StarflowError(
                 f"a query gives {', '.join(given) or 'nothing'}; give two of head, relation and "
-                "tail, or one of text, user and items"
+                "tail; or text; or user, items or both"
             )
         return [(rows, self._likely(answers)) for rows, answers in groups]
 
@@ -271,7 +277,7 @@ class Request:
         return probabilities
 
     def _among_names(
-        self, task: LinkPredictor | RecordPredictor, sides: Ragged, hidden: Ragged | None = None
+        self, task: LinkPredictor | RecordPredictor, queries: Queries, hidden: Ragged | None = None
     ) -> tuple[Array, Answers]:
         """A probability is among all the task's names, also when `among` shows only some."""
         model, every = task.model, task.candidates()
@@ -280,11 +286,13 @@ class Request:
 
         def rank(candidates: Candidates) -> Ranking:
             known = None if hidden is None else candidates.runs(runs_of(hidden))
-            queries = Queries(sides, known=known)
-            return task.rank(queries, candidates, k=self.k, log_sums=probabilities, rescore=False)
+            asked = replace(queries, known=known)
+            return task.rank(asked, candidates, k=self.k, log_sums=probabilities, rescore=False)
 
         best = rank(among)
-        found = np.where((best.top < 0) | (sides.sizes == 0)[:, None], -1, among.rows[best.top])
+        found = np.where(
+            (best.top < 0) | (queries.sides.sizes == 0)[:, None], -1, among.rows[best.top]
+        )
         if probabilities:
             log_sums = (best if among is every else rank(every)).log_sums
             shares = np.exp(best.top_scores - log_sums[:, None]).clip(max=1)
@@ -303,7 +311,7 @@ class Request:
             lambda spec: spec.pairing == "input-label" and not spec.documents,
             lambda spec: not spec.documents,
         )
-        return self._among_names(task, task.read(texts))
+        return self._among_names(task, Queries(task.read(texts)))
 
     def _search(
         self, task: RecordPredictor, texts: Names, index: DocumentIndex
@@ -314,15 +322,46 @@ class Request:
             self._check_among(to_numpy(pc.is_in(self._among, index.texts.take(among))), "document")
         return np.arange(len(texts)), task.search(texts, index, self.k, among)
 
-    def _items(self, baskets: Bags) -> tuple[Array, Answers]:
-        task = self.tasks.first(
-            self.task,
-            "recommend from items",
-            lambda spec: spec.kind == "links" and not spec.reverse and not spec.relations,
-            lambda spec: (
-                spec.kind == "records" and spec.pairing != "input-label" and not spec.documents
-            ),
-        )
-        among = task.candidates()
-        sides = baskets.lists.relabel(_rows(task.model, among.namespace, baskets.names))
-        return self._among_names(task, sides, None if self.keep_known else sides)
+    def _items(self, baskets: Bags, users: Names | None) -> list[tuple[Array, Answers]]:
+        """Unknown names are passed over, with a note."""
+        tests = [lambda spec: spec.kind == "links" and not spec.reverse and not spec.relations]
+        if users is None:
+            tests.append(
+                lambda s: s.kind == "records" and s.pairing != "input-label" and not s.documents
+            )
+        task = self.tasks.first(self.task, "recommend from items", *tests)
+        vocabulary, namespace = task.model.vocabulary, task.candidates().namespace
+        found = vocabulary.lookup(namespace, baskets.names)
+        items, rows = baskets.lists.relabel(found), np.full(len(baskets), -1, np.int32)
+        notes = [
+            [f"unknown {namespace} {name!r}" for name in strays]
+            for strays in baskets.keep(found < 0).to_arrow().to_pylist()
+        ]
+        queries, hidden = Queries(items), items
+        if isinstance(task, LinkPredictor):
+            if users is not None:
+                rows = vocabulary.lookup(task.namespace("head"), users)
+                for at in np.flatnonzero((rows < 0) & to_numpy(users.is_valid())):
+                    notes[at].insert(0, f"unknown {task.namespace('head')} {users[at].as_py()!r}")
+                hidden = items.join(Recommender.of(task).rated(rows))
+            queries = Recommender.of(task).queries(rows, items)
+        every, answers = self._among_names(task, queries, None if self.keep_known else hidden)
+        blank = np.flatnonzero(queries.sides.sizes == 0)
+        if len(blank) and isinstance(task, LinkPredictor) and task.model.has_known:
+            among = self._limited(task.candidates())
+            popular, answers.scores[blank] = Recommender.of(task).popular(among, self.k)
+            answers.places[blank] = popular - vocabulary.spans[namespace].start
+            for at in blank:
+                notes[at].append("these are the most popular")
+        return [(every, replace(answers, notes=["; ".join(each) or None for each in notes]))]
+
+    def _users(self, users: Any) -> list[tuple[Array, Answers]]:
+        """An unknown user is a new one, who has no items yet."""
+        task = self.tasks.links(self.task, "recommend to users", lambda spec: not spec.reverse)
+        asked = replace(self, task=task.name, lenient=not task.spec.relations or self.lenient)
+        groups = asked._links(task.name, {"head": users})
+        if groups and groups[-1][1].notes and not task.spec.relations:
+            new = groups[-1][0]
+            ((_, popular),) = asked._items(Bags.of([()] * len(new)), as_names(users).take(new))
+            groups[-1] = new, popular
+        return groups

@@ -72,14 +72,20 @@ class Vocabulary:
             rows[missing] = self.find(namespace, again)
         return rows
 
-    def row(self, namespace: str, name: object) -> int:
-        """One name's row. An unknown name is an error that offers the nearest ones."""
+    def find_one(self, namespace: str, name: object) -> int:
+        """As `lookup`, for one name."""
         start, name = self.span(namespace).start, as_text(name)
         if (index := self._indexes.get(namespace)) is None:
             index = self._indexes[namespace] = indexed(self.names[namespace])
         if (place := index.code(name)) < 0 and (place := index.code(self.spelling(name))) < 0:
-            raise self.unknown(namespace, name)
+            return -1
         return start + place
+
+    def row(self, namespace: str, name: object) -> int:
+        """One name's row. An unknown name is an error that offers the nearest ones."""
+        if (row := self.find_one(namespace, name)) < 0:
+            raise self.unknown(namespace, as_text(name))
+        return row
 
     def require(self, namespace: str, names: Names) -> Array:
         rows = self.lookup(namespace, names)

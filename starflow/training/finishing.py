@@ -28,5 +28,13 @@ def finished(
         vectors[owners] = table.embed(baskets, scoring, threads)
     features, answers = training_set.feature_specs, training_set.answers
     model = Model(training_set.vocabulary, table, specs, features, answers, threads=threads)
+    model.notes["fold_in"] = [name for name in specs if _folds_in(training_set, settings, name)]
     calibrate(model, training_set.data, settings)
     return model
+
+
+def _folds_in(training_set: TrainingSet, settings: TrainSettings, name: str) -> bool:
+    """Whether the task gives each user a vector, by the loss that `FoldIn` assumes."""
+    objective, (users, items) = settings.tasks[name], training_set.specs[name].namespaces
+    by_dot = (objective.loss, objective.similarity) == ("softmax", "dot")
+    return by_dot and training_set.tasks[name].kind == "pairs" and users != items
