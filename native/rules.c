@@ -91,6 +91,7 @@ static void explain_fact(void *context, int64_t fact, int thread) {
     sf_walker *w = &j->walkers[thread];
     sf_reason *best = e->reasons + fact * e->most;
     for (int32_t i = 0; i < e->most; i++) best[i] = (sf_reason){.rule = -1};
+    w->barrier = e->tails[fact];
     sf_walk(w, e->heads[fact]);
     for (const sf_route *route = w->routes + 1; route < w->routes + w->route_count; route++)
         for (int32_t a = route->first; route->length <= SF_SHOWN_STEPS && a < route->last; a++) {

@@ -11,6 +11,8 @@ sf_walker *sf_walkers(sf_pool *pool, const sf_graph *g) {
                                  .branches = sf_allocate(pool, capacity, sizeof(sf_branch)),
                                  .capacity = capacity,
                                  .places = sf_allocate_zeros(pool, g->entities, sizeof(int32_t)),
+                                 .beside = sf_allocate_zeros(pool, g->entities, sizeof(bool)),
+                                 .barrier = -1,
                                  .first_branch = sf_allocate_zeros(pool, g->relations, sizeof(int32_t)),
                                  .relations = sf_allocate(pool, g->relations, sizeof(int32_t))};
     }
@@ -24,6 +26,7 @@ static int32_t branch_out(sf_walker *w, sf_route route) {
     float least = route.length == 0 ? 0 : route.length == 1 ? g->least_near : g->least_far;
     int32_t count = 0, branches = 1;
     for (int32_t a = route.first; a < route.last; a++) {
+        if (route.length && w->arrivals[a].entity == w->barrier) continue;
         int32_t first = g->first_run[w->arrivals[a].entity], end = g->first_run[w->arrivals[a].entity + 1];
         float share = w->arrivals[a].share / (float)(end - first);
         for (int32_t run = first; share >= least && run < end && branches < w->capacity; run++) {
@@ -37,30 +40,56 @@ static int32_t branch_out(sf_walker *w, sf_route route) {
     return count;
 }
 
+static float run_count(const sf_graph *g, int32_t entity) { return (float)(g->first_run[entity + 1] - g->first_run[entity]); }
+
+/* An arrival of two steps, less the walk that came through `middle`, if one did. */
+static sf_arrival without(const sf_walker *w, sf_arrival a, uint64_t sequence, int32_t middle) {
+    const sf_graph *g = w->graph;
+    int32_t start = w->arrivals[0].entity, mask = (1 << g->bits) - 1;
+    int32_t first = sf_run_of(g, start, (int32_t)(sequence >> g->bits) - 1);
+    int32_t second = sf_run_of(g, middle, ((int32_t)sequence & mask) - 1);
+    if (middle == w->barrier || !sf_is_linked(g, first, middle) || !sf_is_linked(g, second, a.entity)) return a;
+    float before = (float)sf_run_size(g, first), after = (float)sf_run_size(g, second);
+    float share = 1 / run_count(g, start) / before / run_count(g, middle);
+    if (share >= g->least_near * after) a.chance -= 1 / before / after, a.share -= share / after, a.walks--;
+    return a;
+}
+
 static void follow(sf_walker *w, sf_route *route, sf_branch branch) {
     const sf_graph *g = w->graph;
-    sf_arrival from = w->arrivals[branch.arrival];
-    float size = (float)sf_run_size(g, branch.run), chance = from.chance / size;
-    float share = from.share / (float)(g->first_run[from.entity + 1] - g->first_run[from.entity]) / size;
+    const sf_arrival all = w->arrivals[branch.arrival];
+    float each = 1 / (float)sf_run_size(g, branch.run), each_share = each / run_count(g, all.entity);
     int32_t start = w->arrivals[0].entity, last = route->last;
     for (int32_t link = g->first_link[branch.run]; link < g->first_link[branch.run + 1]; link++) {
         int32_t entity = g->neighbors[link], place = w->places[entity];
-        if (entity == start || entity == from.back || entity == from.entity) continue;
+        if (entity == start || entity == all.back || entity == all.via || entity == all.entity) continue;
+        bool may_return = route->length == 3 && all.back < 0 && w->beside[entity];
+        sf_arrival from = may_return ? without(w, all, route->sequence >> g->bits, entity) : all;
+        int32_t via = route->length == 1 ? entity : all.via;
+        float chance = from.chance * each, share = from.share * each_share;
         if (place >= route->first && place < last && w->arrivals[place].entity == entity) {
             sf_arrival *to = &w->arrivals[place];
             if (chance * to->walks > to->chance * from.walks) to->parent = branch.arrival;
             to->chance += chance, to->share += share, to->walks += from.walks, to->back = -1;
+            if (to->via != via) to->via = -1;
         } else if (last < w->capacity) {
             w->places[entity] = last;
-            w->arrivals[last++] = (sf_arrival){entity, branch.arrival, from.entity, chance, share, from.walks};
+            w->arrivals[last++] = (sf_arrival){entity, branch.arrival, from.entity, via, chance, share, from.walks};
         }
     }
     route->last = last;
 }
 
+static void mark_neighbors(sf_walker *w, int32_t start, bool mark) {
+    const sf_graph *g = w->graph;
+    for (int32_t link = sf_first_link(g, start); link < sf_first_link(g, start + 1); link++)
+        w->beside[g->neighbors[link]] = mark && g->neighbors[link] != start;
+}
+
 void sf_walk(sf_walker *w, int32_t start) {
     const sf_graph *g = w->graph;
-    w->arrivals[0] = (sf_arrival){start, 0, -1, 1, 1, 1};
+    mark_neighbors(w, start, true);
+    w->arrivals[0] = (sf_arrival){start, 0, -1, -1, 1, 1, 1};
     w->routes[0] = (sf_route){0, 0, 0, 1};
     w->route_count = 1;
     for (int32_t i = 0; i < w->route_count && w->routes[i].length < g->longest; i++) {
@@ -73,6 +102,7 @@ void sf_walk(sf_walker *w, int32_t start) {
             if (route.last > route.first) w->routes[w->route_count++] = route;
         }
     }
+    mark_neighbors(w, start, false);
 }
 
 int64_t sf_rule_of(const sf_rules *rules, int32_t relation, uint64_t sequence) {

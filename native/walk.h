@@ -3,9 +3,11 @@
  *   routes     a sequence of relations, and its stretch of `arrivals`; shorter ones come first
  *   arrivals   an entity that the route reaches, once, with the walks that get there summed
  *
- * A walk never returns to its start, and never goes straight back. At each entity its `share` is
- * split evenly among the relations there, and then among each one's neighbours. Past the first
- * step it ends where that share gets too small, so no hub can make more than 1 / least arrivals. */
+ * A walk never returns to its start or to its first step, so a fact is no evidence for itself, and
+ * never goes straight back. Past the third step, this holds only where all the walks of an arrival
+ * agree on those entities. At each entity its `share` is split evenly among the relations there,
+ * and then among each one's neighbours. Past the first step it ends where that share gets too
+ * small, so no hub can make more than 1 / least arrivals. */
 #ifndef SF_WALK_H
 #define SF_WALK_H
 
@@ -15,6 +17,7 @@ typedef struct {
     int32_t entity;
     int32_t parent; /* the arrival that its likeliest walk came from */
     int32_t back;   /* the entity that all its walks came from, or -1 */
+    int32_t via;    /* the first step of all its walks, or -1 */
     float chance;   /* that a random walk along the route ends here */
     float share, walks;
 } sf_arrival;
@@ -35,6 +38,8 @@ typedef struct {
     int32_t route_count, capacity;
     sf_branch *branches;
     int32_t *places, *first_branch, *relations; /* by entity; by relation; those with a branch */
+    bool *beside;                               /* by entity: whether it is a neighbour of the start */
+    int32_t barrier;                            /* an entity where walks end, or -1 */
 } sf_walker;
 
 /* One for each thread of the pool. NULL fails the call. */

@@ -3,4 +3,5 @@ name: calibrate
 steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train
+  - rerank
   - calibrate: {false_valid: valid_negatives.tsv, false_test: test_negatives.tsv}

@@ -3,4 +3,5 @@ name: codex-s
 steps:
   - triples: {train: train.*, valid: valid.*, test: test.*}
   - train
+  - rerank
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

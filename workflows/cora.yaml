@@ -3,4 +3,5 @@ name: cora
 steps:
   - graph: {train: train.edgelist, test: test.edgelist}
   - train
+  - rerank
   - evaluate

@@ -18,9 +18,9 @@ _MOST_CELLS = 2**23
 class Reach(NamedTuple):
     """How far walks go; native/walk.h describes them."""
 
-    steps: int = 6
-    least_near: float = 1e-5
-    least_far: float = 1e-4
+    steps: int
+    least_near: float
+    least_far: float
 
 
 class PathRules(NamedTuple):

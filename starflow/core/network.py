@@ -9,6 +9,7 @@ from starflow._native import ffi, lib
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import sample
 from starflow.core.calls import call, ids, pointer, require
+from starflow.core.evidence import FEATURES
 
 _ROW_WORK = 2 * lib.SF_HIDDEN * (lib.SF_FEATURES + lib.SF_HIDDEN)
 
@@ -20,6 +21,9 @@ class FeatureLists(NamedTuple):
     relations: Array
     features: Array
     bases: Array  # -inf for a row that is only padding
+
+    def column(self, feature: str) -> Array:
+        return self.features[:, FEATURES[feature]] / np.float32(lib.SF_FEATURE_UNIT)
 
 
 class Schedule(NamedTuple):

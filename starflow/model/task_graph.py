@@ -6,7 +6,7 @@ import numpy as np
 
 from starflow import machine
 from starflow.arrays.blockwise import Array
-from starflow.arrays.keys import sample
+from starflow.arrays.keys import run_starts, sample
 from starflow.core import Graph, PathRules, Reach
 from starflow.errors import StarflowError
 from starflow.model.embeddings import Embeddings
@@ -15,7 +15,7 @@ from starflow.model.specs import LinkSpec
 
 _MOST_STARTS = 100_000  # heads that rules are mined from
 _LINK_BYTES = 100  # while the graph is built
-REACH = Reach()
+_FEW_RELATIONS = 4  # at an entity, on average
 
 
 def path_obstacle(model: Embeddings, spec: LinkSpec) -> str | None:
@@ -27,6 +27,14 @@ def path_obstacle(model: Embeddings, spec: LinkSpec) -> str | None:
     if model.table.vectors.nbytes + _LINK_BYTES * len(model.known) > machine.memory() / 2:
         return "walking paths needs the vectors and the facts in memory, and they do not fit"
     return None
+
+
+def _reach(links: Links) -> Reach:
+    """Where entities have many relations, short sequences of them say most, and long ones little."""
+    entities = run_starts(links.left)
+    relations = (entities | run_starts(links.relation)).sum() / max(entities.sum(), 1)
+    density = float(np.clip(relations / _FEW_RELATIONS, 1, 2.5))
+    return Reach(6, 1e-5 / density**2, 1e-4 * density)
 
 
 class TaskGraph:
@@ -46,7 +54,7 @@ class TaskGraph:
             reverse = np.append(reverse + self.forward_count, reverse)
         self.relation_rows, self.learned = rows, model.known.only_learned
         links = self.learned.links.where(self._is_inside)
-        self.core = Graph(len(self.span), reverse, self.numbered(links), REACH)
+        self.core = Graph(len(self.span), reverse, self.numbered(links), _reach(links))
 
     def _is_inside(self, links: Links) -> Array:
         inside = np.isin(links.relation, self.relation_rows)

@@ -30,7 +30,7 @@ def test_rule_counts(seed, steps):
     rules, expected = mined(graph), naive.rules()
     sequences = (tuple(graph.steps(each)) for each in rules.sequences.tolist())
     keys = list(zip(rules.relations.tolist(), sequences, strict=True))
-    assert len(keys) > 10
+    assert len(keys) > 5
     assert sorted(keys) == sorted(expected)
     counts = np.array([expected[key] for key in keys])
     assert rules.counts.tolist() == counts[:, :2].tolist()
@@ -78,7 +78,7 @@ def test_reasons_are_paths_of_the_surest_rules():
         assert [rules.confidence[each[0]] for each in found] == pytest.approx(surest)
         for rule, _, entities in found:
             steps = graph.steps(int(rules.sequences[rule]))
-            assert entities[len(steps) - 1] == tail
+            assert entities.tolist().index(tail) == len(steps) - 1
             assert set(zip([head, *entities], steps, entities, strict=False)) <= naive.links
 
 

@@ -23,22 +23,26 @@ class NaiveGraph:
         return self.tails(attribute[1], self.reverse[attribute[0]])
 
     def walks(self, start):
-        """{sequence: {end: (chance, share, walks, the entities that they came from)}}"""
-        found, last = {}, {(): {start: (1, 1, 1, set())}}
-        for _ in range(self.steps):
-            longer = defaultdict(dict)
-            for sequence, ends in last.items():
-                for at, (chance, share, walks, before) in ends.items():
-                    for relation, tails in self.out[at].items():
-                        for tail in (t for t in tails if t not in (start, at) and before != {t}):
-                            old = longer[*sequence, relation].get(tail, (0, 0, 0, set()))
-                            longer[*sequence, relation][tail] = (
-                                old[0] + chance / len(tails),
-                                old[1] + share / len(self.out[at]) / len(tails),
-                                old[2] + walks,
-                                old[3] | {at},
-                            )
-            found |= (last := longer)
+        """{sequence: {end: (chance, share, walks)}}. Each walk is listed, up to three steps;
+        after that, those with the same sequence and end go on as one."""
+        found, last = defaultdict(dict), [((), start, np.ones(3), set(), set())]
+        for step in range(1, self.steps + 1):
+            last = [
+                ((*sequence, r), t, n / [len(ts), len(ts) * len(self.out[at]), 1], {at}, via or {t})
+                for sequence, at, n, before, via in last
+                for r, ts in self.out[at].items()
+                for t in ts
+                if t not in (start, at) and {t} not in (before, via)
+            ]
+            sources = defaultdict(lambda: (set(), set()))
+            for sequence, at, numbers, before, via in last:
+                found[sequence][at] = found[sequence].get(at, 0) + numbers
+                sources[sequence, at][0].update(before)
+                sources[sequence, at][1].update(via)
+            if step == 2:
+                last = [(*walk[:4], sources[walk[:2]][1]) for walk in last]
+            if step >= 3:
+                last = [(s, at, found[s][at], *sets) for (s, at), sets in sources.items()]
         return found
 
     def rules(self):
@@ -56,7 +60,7 @@ class NaiveGraph:
         f, by_length = defaultdict(float), defaultdict(list)
         for sequence, ends in self.walks(head).items():
             if tail in ends and sequence != (relation,):
-                (chance, share, walks, _), length = ends[tail], min(len(sequence), 4)
+                (chance, share, walks), length = ends[tail], min(len(sequence), 4)
                 f[f"share_{length}"] += share
                 f[f"walks_{length}"] += walks
                 f["nearness"] = max(f["nearness"], 1 / len(sequence))

@@ -10,4 +10,5 @@ steps:
       init_scale: 0.001
       learning_rate: 0.12
       regularization: 0.012
+  - rerank
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

@@ -10,4 +10,5 @@ steps:
       init_scale: 0.001
       regularization: 0.05
       tasks: {triples/relations: {weight: 2}}
+  - rerank
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

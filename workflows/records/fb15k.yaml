@@ -9,4 +9,5 @@ steps:
       learning_rate: 0.18
       regularization: 0.01
       tasks: {triples/relations: {negatives: 64}}
+  - rerank
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

@@ -7,4 +7,5 @@ steps:
       dim: 512
       epochs: 40
       regularization: 0.01
+  - rerank
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

@@ -12,4 +12,5 @@ steps:
       epochs: 24
       learning_rate: 0.4
       regularization: 0.105
+  - rerank
   - evaluate: {metrics: [hits@1, hits@3, hits@10, mean_rank, mrr], unseen: miss}

@@ -1,6 +1,5 @@
 """Fitting the second stage's networks to held-out facts."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,18 +25,12 @@ from starflow_plugins.links.stage import (
     log_softmax,
 )
 
-BY_RULES = 32
-_FOLDS = 4
-_RANKER = Schedule(batch=32, rate=4e-3, decay=1, relation_decay=1)
+_BY_RULES = 40
 _PRIOR = Schedule(batch=64, rate=3e-3, decay=3, relation_decay=3)
+_LISTS_SEEN = 90_000  # by a ranker, over all its epochs
 _LEADING = 8  # candidates of each query that the prior is fitted on
 _SEARCH_WORK = 1.2e12  # a few seconds
-
-
-class Fitted(NamedTuple):
-    stage: SecondStage
-    vectors_mrr: float  # these two are of queries that the network in question did not learn
-    stage_mrr: float
+_REJECTED = 3  # a fact known to be false counts as so many that are only not known to be true
 
 
 class Examples(NamedTuple):
@@ -75,109 +68,127 @@ def _reciprocal_ranks(scores: Array, examples: Examples) -> Array:
     return np.bincount(owners[right], 1 / ranks, len(offsets) - 1)
 
 
-def _orders(lists: list[Array], epochs: int, random: np.random.Generator) -> list[Array]:
-    return [
-        np.concatenate([random.permutation(each) for _ in range(epochs)]).astype(np.int32)
-        for each in lists
-    ]
-
-
-def _inclusion(weights: Array, scale: float) -> Array:
+def _inclusion(lacks: Array, scale: float) -> Array:
     """Discovery's best facts come from the queries that lack most, so those are drawn most."""
-    return np.minimum(1, scale * weights.clip(0.02, 8) ** 1.25)
+    return np.minimum(1, scale * lacks.clip(0.02, 8) ** 1.25)
 
 
-def _drawn(
-    predictor: LinkPredictor, count: int, random: np.random.Generator
-) -> tuple[Links, float, float]:
-    """About `count` of all the queries that could be asked; the scale of `_inclusion`; and the
-    share of the entities that they were drawn from."""
-    graph, types = predictor.graph, predictor.types
-    heads = sample(len(graph.span), max(100, 3_000_000 // len(graph.relation_rows)))
-    share, heads = len(heads) / len(graph.span), heads.astype(np.int32) + graph.span.start
-    weights = np.concatenate([types.lacking(heads, r) for r in graph.relation_rows.tolist()])
-    scale = 1e-4
-    for _ in range(3):  # the largest weights saturate
-        scale *= count / _inclusion(weights, scale).sum()
-    chosen = np.flatnonzero(random.random(len(weights)) < _inclusion(weights, scale))
-    relation, head = np.divmod(chosen, len(heads))
-    asked = Links.partly(len(head), head=heads[head], relation=graph.relation_rows[relation])
-    return asked, scale, share
+def _queries(facts: KnownFacts) -> Links:
+    return facts.links.take(np.unique(facts.queries, return_index=True)[1])
 
 
-def _leading(
-    stage: SecondStage, examples: Examples, scores: Array, right: bool, shifts: Array
-) -> tuple[Array, Array, Array, Array]:
-    """The prior's examples among each query's best candidates, the right ones or the wrong: the
-    sizes of their lists, and the other columns of FeatureLists."""
-    offsets = examples.lists.offsets
-    shares, order = log_softmax(scores, offsets), best_first(scores, offsets)
-    leaders = stage.leaders(examples.asked, examples.lists, order[offsets[:-1]])
-    rows = Ragged(offsets, order)
-    rows = rows.keep((rows.positions < _LEADING) & (examples.right[order] == right))
-    rows = rows.keep(shares[rows.items] > -np.inf)
-    kept = np.flatnonzero(rows.sizes)
-    rows = rows.take(kept)
-    owners = kept[rows.owners]
-    bases = (shares[rows.items] + (leaders.bases + shifts)[owners]).astype(np.float32)
-    return rows.sizes, leaders.relations[kept], leaders.features[owners], bases
+class Fitter:
+    """Gathers the evidence for held-out `facts`. Call `fit_ranker`, and then `fit_prior`."""
 
+    def __init__(
+        self,
+        predictor: LinkPredictor,
+        facts: Links,
+        direct_links: bool,
+        random: np.random.Generator,
+    ) -> None:
+        self._predictor, self._random, self._threads = predictor, random, predictor.model.threads
+        graph, self._held = predictor.graph, self._both_ways(facts)
+        asked = _queries(self._held)
+        most = int(np.clip(_SEARCH_WORK / (2 * len(graph.span) * graph.model.dim), 4000, 25_000))
+        self._used = min(1, most / len(asked.left))  # the share of those queries
+        self._shortlister = Shortlister(predictor, _BY_RULES, direct_links)
+        asked = asked.take(sample(len(asked.left), most))
+        self._examples = _examples(self._shortlister, asked, self._held)
+        self._scores = self._examples.lists.bases
+        held_share = len(self._held) / graph.core.sizes.sum()
+        settings = StageSettings(by_rules=0, direct_links=direct_links, held_share=held_share)
+        idle = self._untrained(1, self._examples.lists)
+        self._stage = SecondStage(predictor, settings, idle, idle)
 
-def fit(
-    predictor: LinkPredictor,
-    facts: Links,
-    direct_links: bool,
-    random: np.random.Generator,
-    progress: Callable[[float], None],
-) -> Fitted:
-    """`facts` are held out, and not yet turned both ways."""
-    model, graph, threads = predictor.model, predictor.graph, predictor.model.threads
-    relations = len(graph.relation_rows)
-    held = KnownFacts.of(predictor.spec.both_ways(model.vocabulary, facts))
-    asked = held.links.take(np.unique(held.queries, return_index=True)[1])
-    most = int(np.clip(_SEARCH_WORK / (2 * len(graph.span) * model.dim), 4000, 25_000))
-    share, asked = min(1, most / len(asked.left)), asked.take(sample(len(asked.left), most))
-    settings = StageSettings(
-        by_rules=BY_RULES, direct_links=direct_links, held_share=len(held) / graph.core.sizes.sum()
-    )
-    shortlister = Shortlister(predictor, BY_RULES, direct_links)
-    progress(0.2)
+    def _both_ways(self, facts: Links) -> KnownFacts:
+        return KnownFacts.of(
+            self._predictor.spec.both_ways(self._predictor.model.vocabulary, facts)
+        )
 
-    examples = _examples(shortlister, asked, held)
-    progress(0.6)
-    folds = random.permutation(len(asked.left)).astype(np.int32) % _FOLDS
-    useful = examples.entities.sums(examples.right.astype(int)) > 0
-    ranker = Networks.untrained(_FOLDS, relations, examples.lists, random)
-    epochs = int(np.clip(40_000 / max(useful.sum(), 1), 3, 8)) + (12 if useful.sum() < 500 else 0)
-    learned = [np.flatnonzero(useful & (folds != fold)) for fold in range(_FOLDS)]
-    ranker.learn(
-        examples.lists, examples.right, _orders(learned, epochs, random), _RANKER, False, threads
-    )
-    scores = ranker.scores(examples.lists, threads, folds)
-    runs = held.runs(asked.left, asked.relation)
-    answers = (runs.ends - runs.starts).sum()
-    before, after = (
-        _reciprocal_ranks(s, examples).sum() / answers for s in (examples.lists.bases, scores)
-    )
-    if after <= before:
-        ranker.weights[:], scores = 0, examples.lists.bases
-    progress(0.8)
+    def _untrained(self, count: int, lists: FeatureLists) -> Networks:
+        relations = len(self._predictor.graph.relation_rows)
+        return Networks.untrained(count, relations, lists, self._random)
 
-    stage = SecondStage(predictor, settings, ranker, ranker)
-    drawn, scale, heads = _drawn(predictor, int(np.clip(len(asked.left), 2000, 5000)), random)
-    others = _examples(shortlister, drawn, held)
-    parts = []
-    for each, values, right in (
-        (examples, scores, True),
-        (others, ranker.scores(others.lists, threads), False),
-    ):
-        shifts = np.log(share / heads / _inclusion(lacking(predictor, each.asked), scale))
-        parts.append(_leading(stage, each, values, right, shifts))
-    sizes, *columns = map(np.concatenate, zip(*parts, strict=True))
-    lists = FeatureLists(offsets_of(sizes), *columns)
-    truths = np.arange(len(lists.bases)) < len(parts[0][3])
-    stage.prior = Networks.untrained(2, relations, lists, random)
-    stage.prior.learn(
-        lists, truths, _orders([np.arange(len(sizes))] * 2, 6, random), _PRIOR, True, threads
-    )
-    return Fitted(stage, before, after)
+    def _shuffled(self, lists: Array, epochs: int) -> Array:
+        return np.concatenate([self._random.permutation(lists) for _ in range(epochs)], dtype="i4")
+
+    def fit_ranker(self) -> tuple[float, float, bool]:
+        """Each of its networks leaves out one fold of the queries, and is measured on that. Gives
+        the vectors' MRR and the ranker's, and whether the gain is clear enough to keep."""
+        examples, count = self._examples, len(self._examples.entities)
+        useful = examples.entities.sums(examples.right.astype(int)) > 0
+        epochs = int(np.clip(_LISTS_SEEN / max(useful.sum(), 1), 3, 20))
+        ranker = self._untrained(4 if count > 8000 else 8, examples.lists)
+        folds = self._random.permutation(count).astype(np.int32) % len(ranker.weights)
+        learned = (np.flatnonzero(useful & (folds != k)) for k in range(len(ranker.weights)))
+        orders = [self._shuffled(lists, epochs) for lists in learned]
+        # Few examples take many epochs, and many epochs need more decay.
+        schedule = Schedule(32, 2e-3 + epochs / 1e4, epochs / 10, epochs**2 / 40)
+        ranker.learn(examples.lists, examples.right, orders, schedule, False, self._threads)
+        scores = ranker.scores(examples.lists, self._threads, folds)
+        before, after = (_reciprocal_ranks(each, examples) for each in (self._scores, scores))
+        if helps := bool((after - before).sum() > np.linalg.norm(after - before)):  # its noise
+            self._scores, self._stage.ranker = scores, ranker
+            self._stage.settings.by_rules = _BY_RULES
+        runs = self._held.runs(examples.asked.left, examples.asked.relation)
+        answers = (runs.ends - runs.starts).sum()
+        return before.sum() / answers, after.sum() / answers, helps
+
+    def _drawn(self, count: int) -> tuple[Links, float, float]:
+        """About `count` of all the queries that could be asked; the scale of `_inclusion`; and the
+        share of the entities that they were drawn from."""
+        graph, types = self._predictor.graph, self._predictor.types
+        heads = sample(len(graph.span), max(100, 2_000_000 // len(graph.relation_rows)))
+        share, heads = len(heads) / len(graph.span), heads.astype(np.int32) + graph.span.start
+        lacks = np.concatenate([types.lacking(heads, r) for r in graph.relation_rows.tolist()])
+        scale = 1e-4
+        for _ in range(3):  # the largest saturate
+            scale *= count / _inclusion(lacks, scale).sum()
+        chosen = np.flatnonzero(self._random.random(len(lacks)) < _inclusion(lacks, scale))
+        relation, head = np.divmod(chosen, len(heads))
+        asked = Links.partly(len(head), head=heads[head], relation=graph.relation_rows[relation])
+        return asked, scale, share
+
+    def _leading(
+        self, examples: Examples, scores: Array | None, right: bool, rates: Array | float
+    ) -> tuple[Array, Array, Array, Array]:
+        """The right or the wrong ones among each query's best candidates, as the prior takes them:
+        the sizes of their lists, and the other columns of FeatureLists. Wrong ones were drawn at
+        `rates` times the right ones' rate, which shifts the log-odds of both."""
+        lists, offsets = examples.lists, examples.lists.offsets
+        scores = self._stage.ranker.scores(lists, self._threads) if scores is None else scores
+        shares, order = log_softmax(scores, offsets), best_first(scores, offsets)
+        leaders = self._stage.leaders(examples.asked, lists, order[offsets[:-1]])
+        rows = Ragged(offsets, order)
+        wanted = (examples.right[order] == right) & (shares[order] > -np.inf)
+        rows = rows.keep(wanted & (rows.positions < _LEADING))
+        bases = shares[rows.items] + (leaders.bases - np.log(rates))[rows.owners]
+        kept = rows.sizes > 0
+        return rows.sizes[kept], leaders.relations[kept], leaders.features[rows.owners], bases
+
+    def fit_prior(self, false: Links) -> SecondStage:
+        """Sets the held-out facts against the candidates of queries drawn from the whole graph,
+        and against any facts known to be `false`."""
+        count = int(np.clip(len(self._examples.entities), 2000, 5000))
+        drawn, scale, heads = self._drawn(count)
+
+        def rates(examples: Examples) -> Array:
+            return _inclusion(lacking(self._predictor, examples.asked), scale) * heads / self._used
+
+        others = _examples(self._shortlister, drawn, self._held)
+        parts = [
+            self._leading(self._examples, self._scores, True, rates(self._examples)),
+            self._leading(others, None, False, rates(others)),
+        ]
+        if len(false.left):
+            rejected = self._both_ways(false.take(sample(len(false.left), count)))
+            others = _examples(self._shortlister, _queries(rejected), rejected)
+            parts.append(self._leading(others, None, True, 1 / _REJECTED))
+        sizes, relations, features, bases = map(np.concatenate, zip(*parts, strict=True))
+        lists = FeatureLists(offsets_of(sizes), relations, features, bases.astype(np.float32))
+        right = np.arange(len(bases)) < len(parts[0][3])
+        prior = self._stage.prior = self._untrained(2, lists)
+        orders = [self._shuffled(np.arange(len(sizes)), 6) for _ in prior.weights]
+        prior.learn(lists, right, orders, _PRIOR, True, self._threads)
+        return self._stage

@@ -1,6 +1,7 @@
 """The `rerank` step."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from starflow.api import (
     path_obstacle,
     require_held_out,
 )
-from starflow_plugins.links import fitting
+from starflow_plugins.links.fitting import Fitter
 from starflow_plugins.links.stage import SecondStage
 
 _FEWEST = 20  # validation facts
@@ -40,11 +41,13 @@ class Rerank(Step):
             if step.name == "calibrate":
                 raise StarflowError("it changes the scores that `calibrate` fits; rerank before it")
 
-    def _held_out(self, run: Run, predictor: LinkPredictor) -> Links:
+    def _facts(self, run: Run, predictor: LinkPredictor, kind: Literal["valid", "false"]) -> Links:
+        """Those that the model has the names of, and has not learned."""
         data, model = run.data.get(predictor.name), predictor.model
-        if not isinstance(data, Triples) or "valid" not in data.splits:
+        if not isinstance(data, Triples):
             return Links.stacked([])
-        facts = FactRows(model.vocabulary, data).seen(data.splits["valid"])
+        given = data.splits.get("valid") if kind == "valid" else data.false_facts
+        facts = Links.stacked([]) if given is None else FactRows(model.vocabulary, data).seen(given)
         facts = facts.take(np.isin(facts.relation, predictor.graph.relation_rows))
         return facts.take(~model.known.holds(facts, learned=True))
 
@@ -67,21 +70,19 @@ class Rerank(Step):
         )
         if why:
             return run.note(f"{self.key}: left out, as {why}")
-        facts = self._held_out(run, predictor)
+        facts = self._facts(run, predictor, "valid")
         if len(facts.left) < _FEWEST:
             done = "kept the earlier one" if self._keep_earlier(run, predictor) else "left out"
             return run.note(
                 f"{self.key}: {done}, as it needs {_FEWEST} validation facts to learn from, and "
                 f"has {len(facts.left)}"
             )
-        stage, before, after = fitting.fit(
-            predictor,
-            facts,
-            self.direct_links,
-            np.random.default_rng([run.seed, 5]),
-            lambda done: run.progress(self.key, done, ""),
-        )
-        stage.keep()
+        random = np.random.default_rng([run.seed, 5])
+        fitter = Fitter(predictor, facts, self.direct_links, random)
+        run.progress(self.key, 0.5, "")
+        before, after, helps = fitter.fit_ranker()
+        run.progress(self.key, 0.8, "")
+        fitter.fit_prior(self._facts(run, predictor, "false")).keep()
         model.add_learned(predictor.fingerprints(facts))
         predictor.spec.calibration = None
         predictor.forget_rescorer()
@@ -91,7 +92,7 @@ class Rerank(Step):
             "cross_validated_mrr": after,
             "vectors_mrr": before,
         }
-        if after <= before:
+        if not helps:
             run.note(
                 f"{self.key}: paths did not help on facts that it had not fitted (MRR {after:.3f} "
                 f"against {before:.3f}), so the vectors' order stands"

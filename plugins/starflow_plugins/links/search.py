@@ -23,6 +23,7 @@ from starflow_plugins.links.stage import SecondStage
 _QUERIES = 20_000  # that are answered in full, at least
 _SCREENED = 15  # times as many are first put to the rules
 _SEARCH_WORK = 2e12  # so many products may be spent on more queries, without a second stage
+_AMPLE = 2  # a fact's lead beyond this shows only that the vectors have it by heart
 _EACH = 20  # the fewest answers that a query puts forward
 
 
@@ -122,18 +123,21 @@ def likeliest(
 
 
 def _margins(stage: SecondStage, facts: Links, side: Side) -> Array:
-    """How far each learned fact's `side`, with the fact left out, leads the best new answer."""
+    """How far each learned fact's `side`, with the fact left out, leads the best new answer. The
+    vectors have learned the fact, right or wrong, so the rules' own margin counts as well."""
     graph, links = stage.predictor.graph, stage.predictor.directed(facts, side)
     _, firsts, query = np.unique(
         query_keys(links.left, links.relation), return_index=True, return_inverse=True
     )
     members = Ragged.grouped(query, len(firsts), np.arange(len(query)))
-    extra, margins = members.relabel(links.right - graph.span.start), np.empty(len(query))
+    extra, margins = members.relabel(links.right - graph.span.start), np.zeros(len(query))
     for block, shares in stage.ranked(links.take(firsts), extra):
         entities, given = block.entities, members.take(block.queries)
         is_given = entities.positions >= (entities.sizes - given.sizes)[entities.owners]
-        best = np.maximum.reduceat(np.where(is_given, -30, shares), entities.offsets[:-1])
-        margins[given.items] = shares[is_given] - best[given.owners]
+        for values in (shares, block.lists.column("any_rule")):
+            values = values.clip(min=-30)
+            best = np.maximum.reduceat(np.where(is_given, -30, values), entities.offsets[:-1])
+            margins[given.items] += (values[is_given] - best[given.owners]).clip(max=_AMPLE)
     return margins
 
 

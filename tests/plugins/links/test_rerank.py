@@ -97,7 +97,7 @@ def test_facts_that_it_was_fitted_to_are_not_measured_with_it():
 
 
 def test_it_steps_aside_where_it_does_not_help_or_cannot_learn():
-    noise = planted.noise()
+    noise = np.random.default_rng(0).permutation(planted.noise()).tolist()
     done = run(
         "evaluate", data={"train": noise[300:], "valid": noise[:200], "test": noise[200:300]}
     )
