@@ -36,7 +36,7 @@ from starflow.data.names import (
     to_numpy,
     whole,
 )
-from starflow.data.printing import show_table
+from starflow.data.printing import show, show_table
 from starflow.data.relation_overlap import relation_overlap
 from starflow.data.tokenizer import NUMBER, split_at_spaces
 from starflow.data.triples import Walks
@@ -44,6 +44,7 @@ from starflow.data.writing import FORMATS, concatenated, format_of, printable, w
 from starflow.display import cell, escaped
 from starflow.errors import UnknownNameError, did_you_mean, unknown
 from starflow.evaluation.evaluate import Evaluation, RankingProtocol, evaluate
+from starflow.evaluation.intervals import interval, unpacked
 from starflow.evaluation.test_queries import Selection, TestQueries, test_queries
 from starflow.model.candidates import Candidates
 from starflow.model.embeddings import UNTRACEABLE

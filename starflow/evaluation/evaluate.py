@@ -3,12 +3,16 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from starflow.arrays.blockwise import Array
 from starflow.data.dataset import Dataset
+from starflow.data.names import TEXT, hashes, whole
 from starflow.errors import StarflowError
+from starflow.evaluation import intervals
 from starflow.evaluation.baselines import popularity, training_answers
 from starflow.evaluation.ranks import Evaluator, Ranks
 from starflow.evaluation.test_queries import (
@@ -88,6 +92,29 @@ class Evaluation:
             groups = self.ranks.groups(column).items()
             result[f"by_{column}"] = {group: measured(ranks) for group, ranks in groups}
         return result
+
+    def bootstrap(self, evaluators: Mapping[str, Evaluator], count: int) -> dict[str, Array]:
+        """Each metric on `count` resamples of what was held out: of the facts, each with both its
+        sides; or of the queries, for records and for metrics of a whole query."""
+        ranks, of_links = self.ranks, self.predictor.spec.kind == "links"
+        facts = intervals.fact_numbers(self.every)[self._counted]
+        by_fact = {m: each for m, each in evaluators.items() if of_links and not each.by_query}
+        by_query = {m: each for m, each in evaluators.items() if m not in by_fact}
+        found = intervals.resampled(self.model, ranks, facts, by_fact, count)
+        found |= intervals.resampled(self.model, ranks, ranks.query, by_query, count)
+        return {metric: found[metric] for metric in evaluators if metric in found}
+
+    def test_set(self, data: Dataset[Any]) -> str:
+        """Equal for evaluations that ranked the same answers of `data`, in the same way."""
+        table, protocol = data.table(self.protocol.split_of(data) or ""), self.protocol
+        way = protocol.model_dump_json(include={"protocol", "side", "candidates", "sample"})
+        parts = [hashes(whole(column)) for column in table.columns if column.type == TEXT]
+        parts += [self._counted, intervals.in_order_of_appearance(self.every.query)]
+        return sha256(way.encode() + b"".join(part.tobytes() for part in parts)).hexdigest()[:16]
+
+    @property
+    def _counted(self) -> Array:
+        return ~self.every.unseen | (self.protocol.unseen == "miss")
 
 
 def evaluate(

@@ -81,7 +81,7 @@ def test_a_model_that_loses_to_popularity_says_so(command, write):
     skewed = [(h, r, f"e{int(t[1:]) ** 3 // 150**2}") for h, r, t in planted.noise()]
     path = write("skewed.tsv", planted.table(skewed))
     shown = command("train", "triples", path, "--no-rerank", "--set", "train.learning_rate=1e-9")
-    assert "popularity" in shown.out.splitlines()[3]
+    assert "popularity" in shown.out.splitlines()[5]
     assert "does not beat popularity" in shown.err
     test = json.loads(Path("runs/skewed/metrics.json").read_text())["tasks"]["triples"]["test"]
     assert test["popularity"]["mrr"] > 2 * test["mrr"]

@@ -1,14 +1,28 @@
 """The `evaluate` step."""
 
 from collections.abc import Sequence
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from starflow.arrays.blockwise import Array
 from starflow.data.dataset import datasets
 from starflow.errors import StarflowError
 from starflow.evaluation.evaluate import RankingProtocol, UntraceableError, evaluate
+from starflow.evaluation.intervals import interval, packed
 from starflow.options import Words
 from starflow.workflow.registry import Registry
 from starflow.workflow.run import Run
 from starflow.workflow.step import Step, require_held_out
+
+
+def _with_intervals(result: dict[str, Any], resampled: dict[str, Array]) -> dict[str, Any]:
+    """They go before the baselines, so that a table shows them beneath their metrics."""
+    ends = zip(
+        ("95% low", "95% high"), zip(*map(interval, resampled.values()), strict=True), strict=True
+    )
+    figures = {key: value for key, value in result.items() if not isinstance(value, dict)}
+    return figures | {end: dict(zip(resampled, row, strict=True)) for end, row in ends} | result
 
 
 class Evaluate(RankingProtocol, Step):
@@ -19,6 +33,8 @@ class Evaluate(RankingProtocol, Step):
 
     metrics: Words = ["hits@1", "hits@3", "hits@10", "mean_rank", "mrr"]
     """The metrics to report; `starflow plugins` lists them all."""
+    resamples: Annotated[int, Field(ge=0, le=10_000)] = 400
+    """How many bootstrap resamples make each metric's 95% interval; 0 for no intervals."""
     optional: bool = False
     """Whether to go on when there is nothing to measure, rather than fail."""
 
@@ -49,5 +65,11 @@ class Evaluate(RankingProtocol, Step):
             for warning in done.warnings:
                 run.note(f"{name}: {warning}", warn=True)
             run.evaluations[name] = done
-            results = run.metrics["tasks"].setdefault(name, {})
-            results[self.id or self.split_of(data)] = done.metrics(evaluators)
+            label, result = self.id or self.split_of(data), done.metrics(evaluators)
+            if resampled := done.bootstrap(evaluators, self.resamples):
+                result = _with_intervals(result, resampled)
+                run.metrics.setdefault("bootstrap", {}).setdefault(name, {})[label] = {
+                    "test_set": done.test_set(data),
+                    "resampled": {metric: packed(values) for metric, values in resampled.items()},
+                }
+            run.metrics["tasks"].setdefault(name, {})[label] = result

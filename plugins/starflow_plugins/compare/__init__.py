@@ -1,0 +1,1 @@
+"""`starflow compare`: runs side by side."""
