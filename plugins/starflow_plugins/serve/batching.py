@@ -22,11 +22,13 @@ def _alone(model: Model, query: Arguments, settings: Arguments) -> Result:
 
 
 def _together(model: Model, queries: list[Arguments], settings: Arguments) -> list[list[Any]]:
-    """The answers to queries with the same roles; none, if one of them is at fault."""
+    """The answers to queries with the same roles; none for one that something is amiss with."""
     found: list[list[Any]] = [[] for _ in queries]
     blank = dict.fromkeys(Answer.__annotations__)
     with suppress(StarflowError):
         table = model.predict_many({r: [q[r] for q in queries] for r in queries[0]}, **settings)
+        if "note" in table.column_names:
+            table = table.filter(table["note"].is_null())
         rows = table.select([name for name in blank if name in table.column_names]).to_pylist()
         for query, row in zip(table["query"].to_pylist(), rows, strict=True):
             if row["name"] is not None:

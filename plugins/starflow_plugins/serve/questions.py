@@ -33,7 +33,7 @@ class Question(Options):
 
 
 class Query(Options):
-    """Two of head, relation and tail (in a network, head alone); or text, user or items."""
+    """Two of head, relation and tail (in a network, head alone); or text; or user, items or both."""
 
     head: Name | None = None
     relation: Name | None = None
@@ -53,6 +53,8 @@ class Settings(Options):
     """Whether known answers are listed too."""
     threshold: float | None = None
     """The least probability of an answer."""
+    among: list[Name] | None = None
+    """The only candidates."""
     documents: list[str] | None = None
     """The documents to search with `text`."""
     task: Name | None = None

@@ -14,6 +14,7 @@ class Answer(TypedDict):
 
 class Answers(TypedDict):
     answers: list[Answer]
+    note: NotRequired[str]  # what was amiss with the query, such as an unknown user
 
 
 class Failure(TypedDict):
@@ -53,4 +54,7 @@ class Explanation(TypedDict):
 
 
 def answers_of(predictions: list[Any]) -> Answers:
-    return {"answers": [each._asdict() for each in predictions]}
+    found: Answers = {"answers": [each._asdict() for each in predictions]}
+    if predictions and predictions[0].note:
+        found["note"] = predictions[0].note
+    return found

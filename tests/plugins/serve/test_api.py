@@ -75,6 +75,10 @@ def test_texts_and_baskets(serve, text_run, ratings_run):
     for run, queries in ((text_run, texts), (ratings_run, baskets)):
         results = serve(run).post("/predict_many", json={"queries": queries}).json()["results"]
         assert results == [answers(starflow.load(run).predict(**query)) for query in queries]
+    strangers = {"queries": [{"user": "u1"}, {"user": "nobody"}], "among": ["i1.1", "i2.1"]}
+    known, new = serve(ratings_run).post("/predict_many", json=strangers).json()["results"]
+    assert "note" not in known and "unknown user 'nobody'" in new["note"]
+    assert {answer["name"] for answer in new["answers"]} == {"i1.1", "i2.1"}
     vectors = serve(text_run).post("/embed", json={"texts": ["t1w1"]}).json()["vectors"]
     assert vectors == starflow.load(text_run).embed(["t1w1"]).tolist()
 

@@ -219,7 +219,10 @@ function startReview() {
 const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 const KINDS = {
   text: ["Label a text", "A text", (text) => ask("predict", { text })],
-  documents: ["Search documents", "A query", (text) => ask("predict", { text, documents: lines($("documents").value) })],
+  documents: ["Search documents", "A query", (text) => {
+    const documents = lines($("documents").value);
+    return ask("predict", documents.length ? { text, documents } : { text });
+  }],
   user: ["Recommend to a user", "A user's name", (user) => ask("predict", { user })],
   items: ["Recommend from items", "Items, one a line", (text) => ask("predict", { items: lines(text) })],
   name: ["Find similar names", "A name", (name) => ask("neighbors", { name })],
@@ -235,10 +238,11 @@ function startQueries() {
   $("kind").onchange();
   $("ask").onsubmit = action(async () => {
     $("answers").replaceChildren();
-    const { answers } = await KINDS[$("kind").value][2]($("query").value.trim());
+    const { answers, note } = await KINDS[$("kind").value][2]($("query").value.trim());
     if (!answers.length) throw new Error("there is no answer: the model may know none of these words");
     $("answers").replaceChildren(...answers.map((answer) =>
       element("li", {}, number(answer), element("bdi", {}, answer.label ?? answer.name))));
+    if (note) throw new Error(note);
   });
 }
 
