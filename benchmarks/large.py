@@ -8,6 +8,7 @@ from common import STARFLOW, generated, main, measured, reported, show
 
 ENTITIES, FACTS, PARTS = 10**7, 5 * 10**7, 8
 TRAIN = {"preset": "fast", "dim": 128, "negatives": 100, "epochs": 2, "partitions": PARTS}
+TRAIN |= {"init_identity": 1, "learning_rate": 0.1}  # for so few epochs
 
 
 def ours(options: Namespace) -> None:

@@ -32,6 +32,7 @@ def quality(options: Namespace, folder: str = "") -> None:
             results.append(
                 {
                     "mrr": test["mrr"],
+                    "vectors": test["vectors"]["mrr"],
                     "hits@10": test["hits@10"],
                     "seconds": seconds,
                     "memory": memory,
@@ -83,7 +84,14 @@ def calibration(options: Namespace) -> None:
 
 def discovery(options: Namespace) -> None:
     run = starflow.run(
-        {"steps": [{"triples": {"path": options.data / "fb15k-237"}}, "train", "discover"]}
+        {
+            "steps": [
+                {"triples": {"path": options.data / "fb15k-237"}},
+                "train",
+                "rerank",
+                "discover",
+            ]
+        }
     )
     show("FB15k-237", run.metrics["tasks"]["discover"]["held out"] | run.metrics["seconds"])
 

@@ -30,7 +30,7 @@ def path_obstacle(model: Embeddings, spec: LinkSpec) -> str | None:
 
 
 def _reach(links: Links) -> Reach:
-    """Where entities have many relations, short sequences of them say most, and long ones little."""
+    """Where entities have many relations, short sequences of them say most."""
     entities = run_starts(links.left)
     relations = (entities | run_starts(links.relation)).sum() / max(entities.sum(), 1)
     density = float(np.clip(relations / _FEW_RELATIONS, 1, 2.5))
