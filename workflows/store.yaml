@@ -1,5 +1,6 @@
 # From a live store to new links, and back. Start a server first: oxigraph serve --location DIR
 # For Virtuoso, give http://localhost:8890/sparql as `endpoint`, and leave out `update`.
+# In later weeks, add --set train.start_from=LAST_RUN --set triples.decisions=REVIEWED_LIST
 name: store
 steps:
   - triples:
@@ -9,7 +10,8 @@ steps:
   - audit
   - split
   - train
-  - evaluate
+  - rerank
+  - evaluate: {optional: true}
   - calibrate
   - refit
   - discover: {k: 500}

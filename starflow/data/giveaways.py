@@ -15,6 +15,7 @@ from starflow.arrays.keys import components, is_among, mixed, run_starts
 from starflow.data.facts import Facts
 from starflow.data.names import encode
 from starflow.data.relation_overlap import relation_overlap
+from starflow.data.schema import Schema
 from starflow.data.triples import Triples
 
 By = Literal["random", "pair", "entity", "latest"]
@@ -23,14 +24,18 @@ _HUB = 10  # times the mean degree
 _KEPT = 0.2  # the share of a held-out entity's facts that stays in training
 
 
-def _relation_classes(data: Triples) -> Array:
+def _relation_classes(data: Triples, schema: Schema | None) -> Array:
     """A number for each relation and direction. Inverses and duplicates have the same."""
     count = len(data.names["relation"])
     found = relation_overlap(data.splits["train"], count)
     same = found.share >= _SAME
-    first = np.append(found.first[same], data.symmetric_relations)
-    second = np.append(found.second[same], data.symmetric_relations)
-    inverse = np.append(found.inverse[same], np.ones(len(data.symmetric_relations), bool))
+    declared = [(r, *e) for r in range(count) for e in schema.equivalents(r)] if schema else []
+    first, second, inverse = (
+        np.append(measured[same], stated)
+        for measured, stated in zip(
+            found[:3], np.array(declared, int).reshape(-1, 3).T, strict=True
+        )
+    )
     if data.symmetric:
         every = np.arange(count)
         first, second = np.append(first, every), np.append(second, every)
@@ -53,7 +58,12 @@ class ShuffleKeys:
                 self._ids[task, namespace] = (task_codes + count).astype(np.uint32)
             count += len(names)
         related = {name: data for name, data in tasks.items() if "relation" in data.names}
-        self._classes = {n: _relation_classes(d) for n, d in related.items() if by != "pair"}
+        self._schemas = {n: d.schema() for n, d in related.items() if len(set(d.namespaces)) == 1}
+        self._classes = {
+            n: _relation_classes(d, self._schemas.get(n))
+            for n, d in related.items()
+            if by != "pair"
+        }
         self._shared_pairs = self._pairs_of_several_tasks()
         self._entity_order = self._shuffled_entities(count, random) if by == "entity" else None
 
@@ -104,6 +114,23 @@ class ShuffleKeys:
 
     def of_train(self, task: str) -> Array:
         return blockwise.joined([keys] for _, keys in self.blocks(task))[0]
+
+    def derivable(self) -> Array:
+        """The sorted keys of the facts that others entail, and so would give away."""
+        found = [np.empty(0, np.uint64)]
+        for task, schema in self._schemas.items():
+            for facts in self.tasks[task].splits["train"].blocks() if schema.has_rules else ():
+                found.append(self(task, facts.take(schema.derivable(facts))))
+        return np.sort(np.concatenate(found))
+
+    def staying(self, seen: Mapping[str, Array]) -> Array:
+        """The sorted keys of the facts `seen`, and of those accepted in a review. A model chose
+        these, so they would flatter it."""
+        found = [np.empty(0, np.uint64)]
+        for task, data in self.tasks.items():
+            found += [self.of_train(task)[seen[task]]] if task in seen else []
+            found += [self(task, data.accepted_facts)] if data.accepted_facts else []
+        return np.sort(np.concatenate(found))
 
     def last_of_each_name(self) -> Array:
         """Sorted. While these facts stay in training, every name does."""

@@ -21,6 +21,7 @@ from starflow.options import NonNegative, Options
 TRAIN, VALID, TEST = range(3)
 _CODES = {"test": TEST, "valid": VALID}  # in the order in which they are filled
 _SHARE, _MOST = 0.05, 20_000
+_FEWEST = 50  # new facts that are worth a figure
 
 
 class Holdout(Options):
@@ -44,6 +45,19 @@ class Holdout(Options):
             return max(min(round(_SHARE * total), _MOST), 1)
         return int(size) if size >= 1 else max(round(size * total), int(size > 0))
 
+    def sizes(self, total: int, new: int | None = None) -> dict[str, int]:
+        """The size of each split. Where only so many facts are `new`, at most half of them go. A
+        validation split must have half of its usual size, or what was fitted before is better."""
+        usual = {split: self.count(split, total) for split in self.splits}
+        if new is None or not usual:
+            return usual
+        valid, test = usual.get("valid", 0), usual.get("test", 0)
+        to_valid = min(valid, new // 2 * valid // (valid + test))
+        to_valid *= 2 * to_valid >= valid
+        to_test = min(test, new // 2 - to_valid)
+        to_test *= to_test >= min(test, _FEWEST)
+        return {split: size for split, size in (("test", to_test), ("valid", to_valid)) if size}
+
     @property
     def splits(self) -> list[str]:
         return [split for split in _CODES if getattr(self, split) != 0]
@@ -54,8 +68,10 @@ def hold_out(
     holdout: Holdout,
     seed: int,
     note: Callable[[str], None] = lambda text: None,
+    seen: Mapping[str, Array] = {},
 ) -> dict[str, Data]:
-    """The data, with those of the splits `valid` and `test` that it did not have."""
+    """The data, with those of the splits `valid` and `test` that it did not have. `seen` flags the
+    training facts that an earlier model has met, which are not held out."""
     random = np.random.default_rng([seed, 3])
     tasks = datasets(data)
     lacking = {n: [s for s in holdout.splits if s not in d.splits] for n, d in tasks.items()}
@@ -67,7 +83,14 @@ def hold_out(
             f"{untimed[0]}: `by: latest` needs a time for each row; see `columns` and `time_format`"
         )
     graphs = only(Triples, data)
-    assigned = _assign_facts(graphs, holdout, untimed, random) if graphs else {}
+    sizes, new = {}, {}
+    for name, graph in graphs.items():
+        targeted = graph.targeted(graph.splits["train"])
+        if name in seen:
+            new[name] = int((targeted & ~seen[name]).sum())
+        sizes[name] = holdout.sizes(int(targeted.sum()), new.get(name))
+    wanted = {name: each for name, each in sizes.items() if name not in untimed}
+    assigned = _assign_facts(graphs, holdout, wanted, seen, random) if graphs else {}
     for name, records in only(Records, data).items():
         if name not in untimed:
             assigned[name] = _assign_records(records, holdout, random)
@@ -79,6 +102,9 @@ def hold_out(
                 made[split] = each.splits["train"].where(mask)
             elif name in untimed:
                 note(f"{name}: its rows have no times, so none is held out for {split}")
+            elif name in new:
+                use = "measure on" if split == "test" else "fit on"
+                note(f"{name}: no {split} split, as {new[name]:,} new facts are too few to {use}")
             elif holdout.optional:
                 note(_why_not(name, split, holdout))
             else:
@@ -92,6 +118,7 @@ def hold_out(
 
 def _why_not(task: str, split: str, holdout: Holdout) -> str:
     cause = "each row left has a name or document that no other row would keep in train"
+    cause += ", or follows from others by the schema"
     if holdout.by == "latest":
         cause = "no row is later than all of train"
     return f"{task}: nothing can be held out for {split}: {cause}"
@@ -110,24 +137,29 @@ def _outside(keys: Array, sets: list[Array]) -> Array:
 
 
 def _assign_facts(
-    tasks: dict[str, Triples], holdout: Holdout, untimed: list[str], random: np.random.Generator
+    tasks: dict[str, Triples],
+    holdout: Holdout,
+    sizes: dict[str, dict[str, int]],
+    seen: Mapping[str, Array],
+    random: np.random.Generator,
 ) -> dict[str, Array]:
     """The split of each training fact. What is chosen is a set of shuffle keys for each split."""
     keys = ShuffleKeys(tasks, holdout.by, random)
-    needed = keys.last_of_each_name()
+    needed, staying = np.union1d(keys.last_of_each_name(), keys.derivable()), keys.staying(seen)
     held: dict[str, Array] = {}
     for split in holdout.splits:
         givers = [name for name, data in tasks.items() if split in data.splits]
-        makers = [name for name in tasks if name not in givers and name not in untimed]
+        makers = [name for name in tasks if name not in givers and split in sizes.get(name, ())]
         closed = [*held.values()]
         chosen = keys.of_split(givers, split)  # the other tasks follow a given split
         chosen = chosen[_outside(chosen, closed)]
-        closed += [keys.of_split(givers, "train")] if makers else []
+        closed += [keys.of_split(givers, "train"), staying] if makers else []
         for name in makers:
+            size = sizes[name][split]
             if holdout.by != "latest":
-                more = _first(keys, name, holdout, split, chosen, [*closed, needed])
+                more = _first(keys, name, size, chosen, [*closed, needed])
             elif tasks[name].reverse:
-                more = _latest_facts(keys, name, holdout, split, closed)
+                more = _latest_facts(keys, name, size, closed)
             else:
                 more = _latest_of_each_head(keys, name, holdout, split, [*closed, chosen])
             chosen = np.union1d(chosen, more)
@@ -143,12 +175,9 @@ def _assign_facts(
     return {name: blockwise.joined(codes(name))[0] for name in tasks}
 
 
-def _first(
-    keys: ShuffleKeys, task: str, holdout: Holdout, split: str, held: Array, closed: list[Array]
-) -> Array:
+def _first(keys: ShuffleKeys, task: str, wanted: int, held: Array, closed: list[Array]) -> Array:
     """The lowest open keys, enough to fill a split that already has those `held`."""
     data = keys.tasks[task]
-    wanted = holdout.count(split, int(data.targeted(data.splits["train"]).sum()))
     first, have = held[:0], 0
     for facts, block in keys.blocks(task):
         block = block[data.targeted(facts)]
@@ -171,16 +200,14 @@ def _earliest_in_group(groups: Array, times: Array) -> Array:
     return earliest[groups]
 
 
-def _latest_facts(
-    keys: ShuffleKeys, task: str, holdout: Holdout, split: str, closed: list[Array]
-) -> Array:
+def _latest_facts(keys: ShuffleKeys, task: str, wanted: int, closed: list[Array]) -> Array:
     """Every fact from some time on, also of other relations than the target."""
     data, every = keys.tasks[task], keys.of_train(task)
     train = data.splits["train"]
     assert train.time is not None
     times = _earliest_in_group(np.unique(every, return_inverse=True)[1], train.time)
     is_open, targeted = _outside(every, closed), data.targeted(train)
-    latest = _latest(times, is_open & targeted, holdout.count(split, int(targeted.sum())))
+    latest = _latest(times, is_open & targeted, wanted)
     return every[is_open & (times >= times[latest].min(initial=np.inf))]
 
 

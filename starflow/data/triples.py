@@ -14,10 +14,8 @@ from starflow.arrays.keys import combine, is_among, run_starts
 from starflow.data.dataset import Dataset
 from starflow.data.facts import ROLES, Facts, encoded
 from starflow.data.names import Names, as_names, find, to_numpy
+from starflow.data.schema import SYMMETRIC, TYPE, Schema, schema_statements
 from starflow.errors import StarflowError, did_you_mean
-
-_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
-_SYMMETRIC = "http://www.w3.org/2002/07/owl#SymmetricProperty"
 
 
 def is_blank(names: Names) -> Array:
@@ -48,9 +46,13 @@ class Triples(Dataset[Facts]):
     false: facts that are known to be false, in the form of a split. They become `false_facts`,
         which is None if there are none. They are never learned, and one with a name that no true
         fact has is left out.
+    accepted: those of the training facts that a review of predictions accepted. They become
+        `accepted_facts`. They are never held out, and a warm start goes on knowing them.
     namespaces: the sets of names that heads and tails belong to, such as ("user", "item").
     symmetric: the graph is undirected.
     symmetric_relations: relations that hold both ways round, beside any owl:SymmetricProperty.
+    ontology: RDFS and OWL statements that steer the split and discovery as those among the facts
+        do, but are not learned. Tuples, or an Arrow table.
     reverse: heads are predicted too, not only tails.
     pooled: a head has no vector but is the bag of its tails, as a user may be of their items.
     walks: also learn from random walks.
@@ -68,9 +70,11 @@ class Triples(Dataset[Facts]):
         valid: Any = None,
         test: Any = None,
         false: Any = None,
+        accepted: Any = None,
         namespaces: tuple[str, str] = ("entity", "entity"),
         symmetric: bool = False,
         symmetric_relations: Sequence[str] = (),
+        ontology: Any = (),
         reverse: bool = True,
         pooled: bool = False,
         walks: Walks | None = None,
@@ -92,10 +96,11 @@ class Triples(Dataset[Facts]):
         self.splits = {split: self._distinct(each) for split, each in facts.items()}
         self.repeats = sum(len(facts[split]) - len(self.splits[split]) for split in facts)
         self.false_facts = None if false is None else self._in_these_codes(false, exact)
+        self.accepted_facts = None if accepted is None else self._in_these_codes(accepted, exact)
         self.target = self._relation_codes(target) if target else None
-        self.symmetric_relations = np.union1d(
-            self._relation_codes(symmetric_relations), self._declared_symmetric()
-        )
+        self._relation_codes(symmetric_relations)
+        self.ontology = [(name, TYPE, SYMMETRIC) for name in symmetric_relations]
+        self.ontology += schema_statements(ontology)
 
     def _in_these_codes(self, rows: Any, exact: bool) -> Facts | None:
         """The distinct facts among `rows` that have only this data's names."""
@@ -113,17 +118,18 @@ class Triples(Dataset[Facts]):
         known = np.all([column >= 0 for column in codes.values()], axis=0)
         return self._distinct(Facts(**codes).take(known)) if known.any() else None
 
-    def _declared_symmetric(self) -> Array:
-        relations, heads, tails = (
-            self.names.get(space) or as_names([]) for space in ("relation", *self.namespaces)
-        )
-        (relation,) = find(as_names([_TYPE]), relations)
-        if relation < 0 or (tail := find(as_names([_SYMMETRIC]), tails)[0]) < 0:
-            return np.empty(0, np.int32)
+    def schema(self) -> Schema:
+        """What the training facts and the ontology say. Both ends must be in one namespace."""
         train = self.splits["train"]
-        typed = train.head[(train.relation == relation) & (train.tail == tail)]
-        codes = find(heads.take(typed), relations)
-        return codes[codes >= 0]
+
+        def facts_of(relation: int) -> tuple[Array, Array]:
+            assert train.relation is not None
+            facts = train.where(blockwise.apply(lambda codes: codes == relation, train.relation))
+            return facts.head, facts.tail
+
+        return Schema(
+            self.ontology, self.names[self.namespaces[0]], self.names["relation"], facts_of
+        )
 
     def _relation_codes(self, wanted: Sequence[str]) -> Array:
         relations = self.names["relation"] if "relation" in self.names else as_names([])

@@ -1,7 +1,7 @@
 """The facts that a model knows, so that ranks and predictions can leave them out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
@@ -15,6 +15,9 @@ from starflow.arrays.keys import run_starts
 
 NO_RELATION = -1
 """Stands in `Links` for the relation of a fact that has none, such as a network's edge."""
+
+ACCEPTED, REJECTED = "accepted", "rejected"
+REMOVED = "removed"  # learned once, and since gone from the data
 
 
 class Links(NamedTuple):
@@ -85,11 +88,15 @@ def _distinct(*columns: Array) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True)
 class KnownFacts:
-    """Distinct facts, sorted by query and then by answer. `learned` marks those trained on."""
+    """Distinct facts, sorted by query and then by answer. `learned` flags those trained on.
+
+    `marks` are further sets of facts that a model remembers, true or not, such as the rejected.
+    """
 
     queries: Array
     answers: Array
     learned: Array
+    marks: dict[str, "KnownFacts"] = field(default_factory=dict)
 
     @classmethod
     def of(cls, learned: Links, others: Sequence[Links] = ()) -> Self:
@@ -104,12 +111,21 @@ class KnownFacts:
             for i, part in enumerate(parts)
             for block in part.blocks()
         )
-        return cls(
-            *blockwise.joined(_distinct(*block) for block in blockwise.partitioned(batches, count))
-        )
+        bins = blockwise.partitioned(batches, count)
+        queries, answers, flags = blockwise.joined(_distinct(*block) for block in bins)
+        return cls(queries, answers, flags)
 
     def __len__(self) -> int:
         return len(self.answers)
+
+    def marked(self, mark: str) -> "KnownFacts":
+        return self.marks[mark] if mark in self.marks else KnownFacts.of(Links.stacked([]))
+
+    def mark(self, mark: str, facts: Links) -> None:
+        """These take the place of the facts that had the mark."""
+        self.marks.pop(mark, None)
+        if len(facts.left):
+            self.marks[mark] = KnownFacts.of(facts)
 
     @cached_property
     def links(self) -> Links:
@@ -138,7 +154,13 @@ class KnownFacts:
         return core.Runs(self.answers, starts, ends, base)
 
     def holds(self, links: Links, learned: bool = False) -> Array:
-        """Whether each fact is known or, with `learned`, was trained on."""
+        """Whether each fact is known or, with `learned`, was ever trained on."""
+        found = self._holds(links, learned)
+        return (
+            found | self.marks[REMOVED].holds(links) if learned and REMOVED in self.marks else found
+        )
+
+    def _holds(self, links: Links, learned: bool) -> Array:
         if not len(self):
             return np.zeros(len(links.left), bool)
         _, low, end, _ = self.runs(links.left, links.relation)
@@ -159,3 +181,10 @@ class KnownFacts:
         links = Links(mapping[old.left], relation, mapping[old.right])
         whole = (links.left >= 0) & (links.right >= 0) & ((relation >= 0) | ~related)
         return links.take(whole & self.learned), links.take(whole & ~self.learned)
+
+    def moved(self, mapping: Array) -> "KnownFacts":
+        """The same, marks and all, in another vocabulary."""
+        learned, others = self.relabel(mapping)
+        moved = KnownFacts.of(learned, [others])
+        moved.marks.update({mark: facts.moved(mapping) for mark, facts in self.marks.items()})
+        return moved

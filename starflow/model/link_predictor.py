@@ -11,9 +11,10 @@ from starflow.arrays.ragged import Ragged
 from starflow.data.names import as_names, hashes
 from starflow.errors import StarflowError
 from starflow.model.candidates import Candidates
-from starflow.model.known import NO_RELATION, KnownFacts, Links, query_keys
+from starflow.model.known import NO_RELATION, REJECTED, KnownFacts, Links, query_keys
 from starflow.model.predictor import Predictor
 from starflow.model.queries import Queries, group_answers
+from starflow.model.schema import TaskSchema
 from starflow.model.specs import LinkSpec, Side
 from starflow.model.task_graph import TaskGraph
 from starflow.model.types import Types
@@ -77,6 +78,51 @@ class LinkPredictor(Predictor[LinkSpec]):
     def types(self) -> Types:
         return Types(self.model, self.spec)
 
+    @cached_property
+    def schema(self) -> TaskSchema:
+        return TaskSchema(self.model.vocabulary, self.spec, self.model.known)
+
+    def marked(self, mark: str) -> Links:
+        """This task's facts that the model remembers under a name."""
+        links = self.model.known.marked(mark).links
+        forward = np.isin(links.relation, self.relations) | (not self.spec.relations)
+        return links.take(forward & self.spec.covers(self.model.vocabulary, links))
+
+    def mark(self, mark: str, facts: Links) -> None:
+        """Remembers these beside the known facts, in place of this task's with that mark."""
+        known, vocabulary = self.model.known, self.model.vocabulary
+        others = known.marked(mark).links
+        others = others.take(~self.spec.covers(vocabulary, others))
+        known.mark(mark, Links.stacked([others, self.spec.both_ways(vocabulary, facts)]))
+        self.model.read_known = lambda: known
+        for cached in ("rejected", "_unwanted"):
+            vars(self).pop(cached, None)
+
+    def restated(self, facts: Links) -> KnownFacts:
+        """The facts in each form that says the same: mirrored, inverted, and asked for the head."""
+        if len(facts.left):
+            facts = self.schema.restated(facts)
+            left, relation, right = facts.take(np.isin(facts.relation, self.symmetric_relations))
+            facts = Links.stacked([facts, Links(right, relation, left)])
+        return KnownFacts.of(self.spec.both_ways(self.model.vocabulary, facts))
+
+    @cached_property
+    def rejected(self) -> KnownFacts:
+        """The facts that are known to be false."""
+        return self.restated(self.marked(REJECTED))
+
+    def with_rejected(self, known: KnownFacts) -> KnownFacts:
+        """What a search for new facts leaves out."""
+        if REJECTED not in self.model.known.marks:
+            return known
+        if known is self.model.known:
+            return self._unwanted
+        return KnownFacts.of(known.links, [self.rejected.links])
+
+    @cached_property
+    def _unwanted(self) -> KnownFacts:
+        return KnownFacts.of(self.model.known.links, [self.rejected.links])
+
     @property
     def is_reranked(self) -> bool:
         """Whether a second stage makes its scores the logarithms of probabilities."""
@@ -132,8 +178,9 @@ class LinkPredictor(Predictor[LinkSpec]):
     def search(
         self, facts: Links, side: Side, k: int, known: KnownFacts | None
     ) -> tuple[Array, Array]:
-        """The rows of the best `k` that are not `known`, or -1, in place of each fact's `side`;
-        and their scores. A reranked task offers only those of the right type."""
+        """The rows of the best `k` that are not `known` or rejected, or -1, in place of each
+        fact's `side`; and their scores. A reranked task offers only those of the right type."""
+        known = None if known is None else self.with_rejected(known)
         links, every = self.directed(facts, side), self.candidates(side)
         rows = np.full((len(links.left), min(k, len(every))), -1, np.int32)
         scores = np.full(rows.shape, -np.inf, np.float32)
@@ -215,7 +262,7 @@ class LinkPredictor(Predictor[LinkSpec]):
         )
         scores = self.score(facts)
         if known is not None:
-            scores[known.holds(facts)] = -np.inf
+            scores[self.with_rejected(known).holds(facts)] = -np.inf
         scores = scores.reshape(len(heads), count)
         best = np.argsort(-scores, kind="stable")[:, :k]
         scores = np.take_along_axis(scores, best, axis=1)

@@ -9,6 +9,7 @@ from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
 from starflow.core import Objective, Pairing, Scoring
 from starflow.data.facts import Facts
+from starflow.data.schema import Statement
 from starflow.data.tokenizer import Tokenizer
 from starflow.data.triples import Triples
 from starflow.model.known import NO_RELATION, Links
@@ -40,6 +41,7 @@ class LinkSpec(Options):
     pooled: bool = False
     calibration: Calibration | None = None
     traceable: bool = True  # whether the known facts mark all that it has learned
+    ontology: list[Statement] = []  # what the schema says, beside the facts
 
     def trained(self, objective: Objective) -> Self:
         return self.model_copy(update={"scoring": Scoring.part_of(objective)})
@@ -61,6 +63,18 @@ class LinkSpec(Options):
             shift = vocabulary.spans[REVERSE].start - vocabulary.spans["relation"].start
             relation = np.where(relation < 0, relation, relation + shift)
         return Links(facts.right, relation, facts.left)
+
+    def covers(self, vocabulary: Vocabulary, links: Links) -> Array:
+        """Which links, read either way, could be this task's."""
+        rows = np.array([NO_RELATION], np.int32)
+        if self.relations:
+            rows = np.array(self.relations, np.int32) + vocabulary.spans["relation"].start
+        relations = self.both_ways(vocabulary, Links.partly(len(rows), relation=rows)).relation
+        found = np.isin(links.relation, relations)
+        spans = [vocabulary.spans[namespace] for namespace in self.namespaces]
+        for ends in (links.left, links.right):
+            found &= np.any([(ends >= span.start) & (ends < span.stop) for span in spans], axis=0)
+        return found
 
     def both_ways(self, vocabulary: Vocabulary, facts: Links) -> Links:
         return Links.stacked(

@@ -8,12 +8,12 @@ from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import is_among, run_starts
 from starflow.arrays.ragged import Ragged, offsets_of
 from starflow.data.names import as_names
+from starflow.data.schema import TYPE
 from starflow.model.embeddings import Embeddings
 from starflow.model.known import Links
+from starflow.model.schema import TaskSchema
 from starflow.model.specs import LinkSpec, Side
 
-_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
-_RDFS = "http://www.w3.org/2000/01/rdf-schema#"
 _DISJOINT = 8  # two roles exclude each other if chance would have given so many both, and none has
 
 
@@ -28,14 +28,10 @@ class Types:
     def __init__(self, model: Embeddings, spec: LinkSpec) -> None:
         self._model, self._spec, self._known = model, spec, model.known.only_learned
         links, rows = self._known.links, model.table.rows
-        words = [_TYPE, *(_RDFS + word for word in ("subClassOf", "domain", "range"))]
-        found = model.vocabulary.find("relation", as_names(words))
-        self._schema = {
-            word: links.having(row) if row >= 0 else Links.stacked([])
-            for word, row in zip(("type", "subclass", "head", "tail"), found, strict=True)
-        }
+        self._schema = TaskSchema(model.vocabulary, spec, self._known)
+        (type_row,) = model.vocabulary.find("relation", as_names([TYPE]))
+        typed = links.having(type_row) if type_row >= 0 else Links.stacked([])
         firsts = links.where(lambda block: run_starts(block.left) | run_starts(block.relation))
-        typed = self._schema["type"]
         keys = np.unique(
             np.append(firsts.left, typed.left).astype(np.int64) << 32
             | np.append(firsts.relation, typed.right) + 1
@@ -50,12 +46,7 @@ class Types:
 
     def instances(self, classes: Array) -> Array:
         """Of these classes and all below them."""
-        below, typed = self._schema["subclass"], self._schema["type"]
-        classes, count = np.unique(classes), 0
-        while count < len(classes):
-            count = len(classes)
-            classes = np.union1d(classes, below.left[np.isin(below.right, classes)])
-        return np.unique(typed.left[np.isin(typed.right, classes)])
+        return self._schema.instances(classes)
 
     def _holding(self, relation: int) -> Array:
         return self._holders.take(np.flatnonzero(self._ids == relation)).items
@@ -81,10 +72,8 @@ class Types:
             return np.arange(span.start, span.stop, dtype=np.int32)
         other: Side = "tail" if side == "head" else "head"
         role = int(spec.directed(vocabulary, Links.partly(1, relation=one), other).relation[0])
-        fits, declared = np.zeros(len(self._roles), bool), self._schema[side]
-        if len(declared.left):
-            subject = vocabulary.find(spec.namespaces[0], vocabulary.name_column("relation", one))
-            fits[self.instances(declared.right[declared.left == subject[0]])] = True
+        fits = np.zeros(len(self._roles), bool)
+        fits[self._schema.fitting(relation, side)] = True
         if not fits.any():
             shares, excludes, _ = self._shares(role)
             fits[self._roles.sizes == 0] = True  # known by their words alone

@@ -66,7 +66,7 @@ def fit(
     """Trains one model on the training splits of `data`, which names each task."""
     runtime, earlier = runtime or Runtime(), start.model if start else None
     given = options.given() if earlier is None else options.inheriting(earlier, data)
-    training_set = TrainingSet(data, earlier, given.get("emphasis", 1))
+    training_set = _training_set(data, start, given.get("emphasis", 1))
     for note in training_set.notes:
         runtime.note(note)
     inherited = given.get("tasks", {}).keys() - training_set.tasks.keys() - options.tasks.keys()
@@ -95,7 +95,7 @@ def refit(first: Fit, data: Mapping[str, Data], seed: int, runtime: Runtime) -> 
     else:
         settings = first.settings.model_copy(update={"epochs": first.summary["best_epoch"]})
     whole = {**data, **{name: each.merged() for name, each in datasets(data).items()}}
-    training_set = TrainingSet(whole, start.model if start else None, settings.emphasis)
+    training_set = _training_set(whole, start, settings.emphasis)
     done = _train(training_set, settings, [], seed, start, first.cluster, runtime)
     new = done.model
     new.settings, new.notes = old.settings, dict(old.notes)
@@ -106,6 +106,12 @@ def refit(first: Fit, data: Mapping[str, Data], seed: int, runtime: Runtime) -> 
         if carry_over := getattr(predictor.rescorer, "carry_over", None):
             carry_over(new.tasks[name])
     return done
+
+
+def _training_set(data: Mapping[str, Data], start: WarmStart | None, emphasis: int) -> TrainingSet:
+    if start is None:
+        return TrainingSet(data)
+    return TrainingSet(data, start.model, emphasis, start.keep_known)
 
 
 def _train(

@@ -20,13 +20,17 @@ from starflow.training.vocabulary_builder import VocabularyBuilder
 
 @dataclass(frozen=True)
 class WarmStart:
-    """An earlier model. Names are matched; with `freeze`, those that it has do not move."""
+    """An earlier model. Names are matched; with `freeze`, those that it has do not move. With
+    `keep_known`, the data adds to its known facts, rather than taking their place."""
 
     model: Model
     freeze: bool = False
+    keep_known: bool = False
 
     @classmethod
-    def of(cls, model: Model, freeze: bool, data: Mapping[str, Data]) -> Self:
+    def of(
+        cls, model: Model, freeze: bool, data: Mapping[str, Data], keep_known: bool = False
+    ) -> Self:
         """Bare vectors have no namespaces, so each goes to its name in any namespace of `data`."""
         if not model.specs:
             (given,) = model.vocabulary.names.values()
@@ -39,7 +43,7 @@ class WarmStart:
             model = Model(
                 vocabulary, core.EmbeddingTable(model.table.vectors[rows], model.dim, len(rows)), {}
             )
-        return cls(model, freeze)
+        return cls(model, freeze, keep_known)
 
 
 def bytes_needed(training_set: TrainingSet, settings: TrainSettings, copies: int) -> int:

@@ -1,6 +1,7 @@
 """From named data to arrays: one vocabulary, the tasks that train it, and the facts it knows."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import singledispatchmethod
@@ -19,9 +20,10 @@ from starflow.data.names import Names, as_names, buffers, to_numpy
 from starflow.data.records import Records
 from starflow.data.triples import Triples, is_blank
 from starflow.errors import StarflowError
-from starflow.model.known import KnownFacts, Links
+from starflow.model.known import ACCEPTED, REJECTED, REMOVED, KnownFacts, Links
 from starflow.model.model import Model
 from starflow.model.specs import FactRows, FeatureSpec, LinkSpec, RecordSpec
+from starflow.training.inheritance import Inheritance, inherited
 from starflow.training.tasks import (
     Kind,
     TrainingTask,
@@ -48,11 +50,15 @@ def _reflexive(facts: Links) -> Array:
 
 
 class TrainingSet:
-    """With an `earlier` model, its names and known facts are kept, and each fact that it has not
-    learned is trained `emphasis` times an epoch."""
+    """With an `earlier` model, its names are kept, and each fact that it has not learned is
+    trained `emphasis` times an epoch. Its facts that the data lacks stay known if `keep_known`."""
 
     def __init__(
-        self, data: Mapping[str, Data], earlier: Model | None = None, emphasis: int = 1
+        self,
+        data: Mapping[str, Data],
+        earlier: Model | None = None,
+        emphasis: int = 1,
+        keep_known: bool = False,
     ) -> None:
         self.data = dict(data)
         builder = VocabularyBuilder(data, earlier.vocabulary if earlier else None)
@@ -63,12 +69,12 @@ class TrainingSet:
         self.answers: dict[str, Array] = {}  # for the tasks that rank only part of a namespace
         self.notes: list[str] = []
         self.pools: dict[str, tuple[Array, Ragged]] = {}
-        self._facts: dict[str, list[Links]] = {"learned": [], "known": [], "test": []}
+        self._facts: dict[str, list[Links]] = defaultdict(list)  # by split, or by mark
         self._earlier, self._emphasis = earlier, emphasis
-        self.learned_before: KnownFacts | None = None
+        self._before: KnownFacts | None = None
+        self._inheritance: Inheritance | None = None
         if earlier is not None and earlier.has_known:
-            self._before = earlier.known.relabel(earlier.vocabulary.map_to(self.vocabulary))
-            self.learned_before = KnownFacts.of(self._before[0])
+            self._before = earlier.known.moved(earlier.vocabulary.map_to(self.vocabulary))
 
         self.described_only = np.zeros(self.vocabulary.rows, bool)
         self.features = self._encode_features(builder)
@@ -76,6 +82,28 @@ class TrainingSet:
             self._encode(each, name, builder)
         if not self.tasks:
             raise StarflowError("there is no task to train: features alone give nothing to learn")
+        if earlier is not None and self._before is not None:
+            self._inherit(earlier, self._before, keep_known)
+
+    def _inherit(self, earlier: Model, before: KnownFacts, keep_known: bool) -> None:
+        untouched, present = np.full(len(before), keep_known), self.known(test=True)
+        for name, spec in only(LinkSpec, earlier.specs).items():
+            if name not in self.specs:
+                untouched |= spec.covers(self.vocabulary, before.links)
+        kept = self._inheritance = inherited(before, present, untouched)
+        gone = np.zeros(self.vocabulary.rows, bool)
+        gone[kept.marks[REMOVED].left] = gone[kept.marks[REMOVED].right] = True
+        for links in (present.links, kept.learned, kept.others):
+            gone[links.left] = gone[links.right] = False
+        for name, spec in only(LinkSpec, self.specs).items():
+            span = self.vocabulary.spans[spec.answer_namespace]
+            if gone[span.start : span.stop].any():  # a name without a fact left is no answer
+                rows = self.answers.get(name, np.arange(span.start, span.stop, dtype=np.int32))
+                self.answers[name] = rows[~gone[rows]]
+            if count := int(spec.covers(self.vocabulary, kept.left).sum()) // len(spec.sides):
+                self.notes.append(
+                    f"{name}: {count:,} facts have left the data, and are no longer known"
+                )
 
     def _is_traceable(self, name: str, data: Dataset[Any]) -> bool:
         """Whether all that the earlier model learned of this kind of data is on record. Bare
@@ -160,11 +188,12 @@ class TrainingSet:
             symmetric=data.symmetric,
             reverse=data.reverse,
             pooled=data.pooled and not shared,
+            ontology=data.ontology,
         )
         links = spec.both_ways(vocabulary, facts)
         self._remember(name, spec, data, rows, links)
-        if self.learned_before is not None and self._emphasis > 1 and not spec.pooled:
-            times = np.where(self.learned_before.holds(facts), 1, self._emphasis)
+        if self._before is not None and self._emphasis > 1 and not spec.pooled:
+            times = np.where(self._before.holds(facts, learned=True), 1, self._emphasis)
             again = np.repeat(np.arange(len(times)), times)
             facts, weights = facts.take(again), None if weights is None else weights[again]
             links = spec.both_ways(vocabulary, facts)
@@ -200,6 +229,9 @@ class TrainingSet:
             if split != "train" or len(facts) * len(spec.sides) > len(learned.left):
                 links = spec.both_ways(self.vocabulary, rows.seen(facts))
                 self._facts["test" if split == "test" else "known"].append(links)
+        for mark, decided in ((ACCEPTED, data.accepted_facts), (REJECTED, data.false_facts)):
+            if decided is not None:
+                self._facts[mark].append(spec.both_ways(self.vocabulary, rows.seen(decided)))
         before = self._earlier.specs.get(name) if self._earlier else None
         if isinstance(before, LinkSpec):  # its relations come first, so they keep their places
             spec.relations = sorted({*spec.relations, *before.relations})
@@ -267,10 +299,16 @@ class TrainingSet:
         """The facts of train and valid; with `test`, all that the finished model knows."""
         learned, others = list(self._facts["learned"]), list(self._facts["known"])
         others += self._facts["test"] if test else []
-        if self.learned_before is not None:
-            learned.append(self._before[0])
-            others += [self._before[1]] if test else []
-        return KnownFacts.of(learned[0] if len(learned) == 1 else Links.stacked(learned), others)
+        marks = {mark: self._facts[mark] for mark in (ACCEPTED, REJECTED)}
+        if (kept := self._inheritance) is not None:
+            learned.append(kept.learned)
+            others += [kept.others] if test else []
+            marks |= {mark: [*marks.get(mark, ()), links] for mark, links in kept.marks.items()}
+        known = KnownFacts.of(learned[0] if len(learned) == 1 else Links.stacked(learned), others)
+        for mark, parts in marks.items():
+            links = Links.stacked(parts)
+            known.mark(mark, links.take(~known.holds(links)) if mark == REJECTED else links)
+        return known
 
     def labels(self) -> dict[str, Names]:
         """For each namespace that has any, a label for each name; empty where there is none."""

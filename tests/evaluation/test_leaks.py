@@ -41,8 +41,11 @@ def test_a_model_is_not_measured_on_its_own_data(adapter, command, write):
 
 @pytest.mark.parametrize("step", [{"train": {"start_from": "all"}}, {"load": {"path": "all"}}])
 def test_what_an_earlier_model_learned_does_not_count(adapter, step):
-    done = run(adapter, "split", step, "evaluate")
-    assert (result(done, adapter)["queries"], result(done, adapter)["mrr"]) == (0, None)
+    done = run(adapter, "split", step, {"evaluate": {"optional": True}})
+    if adapter == "triples" and "train" in step:  # the split has no new fact to hold out
+        assert done.metrics["tasks"] == {}
+    else:
+        assert (result(done, adapter)["queries"], result(done, adapter)["mrr"]) == (0, None)
     assert not any(
         "valid_mrr" in each for each in done.metrics.get("training", {}).get("history", ())
     )

@@ -1,6 +1,6 @@
 """The `triples` adapter: the facts of a knowledge graph, from tables or from RDF."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,7 @@ from starflow.api import (
     NonNegative,
     Origin,
     Ragged,
+    Reading,
     Words,
     as_names,
     composed,
@@ -32,6 +33,7 @@ from starflow.api import (
 from starflow_plugins.adapters import edges, nodes
 from starflow_plugins.adapters.attributes import attributes
 from starflow_plugins.rdf import files, paging, terms
+from starflow_plugins.rdf.ontology import Ontology
 from starflow_plugins.rdf.options import EndpointOptions, Iri
 from starflow_plugins.reading import File, Table, TableOptions, opened, read_tables, unpacked
 from starflow_plugins.reading.times import Clock, TimeOptions
@@ -39,6 +41,7 @@ from starflow_plugins.reading.times import Clock, TimeOptions
 SCHEMA = edges.TRIPLES
 FEATURE_WEIGHT = 0.1  # more makes entities resemble their namesakes
 _WORDS = 32  # of a literal; the rest would slow training for little gain
+_FORMULA = r"^'(\s*[=+@-])"  # a name that was quoted, lest a spreadsheet compute it
 
 
 def facts_of(tables: Iterable[Table], clock: Clock) -> Any:
@@ -56,7 +59,8 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
     readable labels and features. For more control over it, use a `features` step."""
     decisions: Source | None = None
     """Reviewed predictions, as rows of head, relation, tail, and `accepted` or `rejected`. Accepted
-    facts join the training split. Rejected ones are kept as false facts, and never learned."""
+    facts join the training split. Rejected ones are never learned, predicted or discovered.
+    The table of `discover`, with its `verdict` column filled in, is such a file."""
     store: Path | None = None
     """The folder of an Oxigraph store to read in place of files. It is opened read-only."""
     query: str | None = None
@@ -97,6 +101,9 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
     symmetric: Words = []
     """Relations that hold both ways round, such as `married_to`, beside any owl:SymmetricProperty.
     `split` holds such a fact out together with its mirror."""
+    ontology: Ontology | Path | None = None
+    """A schema beside the data's own, to steer `split` and `discover`: an RDF file, or lists such
+    as `{transitive: part_of, functional: born_in, inverse: {parent_of: child_of}}`."""
 
     _prefixes: dict[str, str] = PrivateAttr(default_factory=dict)
     _literals: list[Any] = PrivateAttr(default_factory=list)
@@ -134,16 +141,22 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
     def read(self) -> dict[str, Data]:
         sources, described = unpacked(self.sources), [edges.NOTHING]
         false: list[Any] = []
+        accepted: list[Any] = []
+        unlearned: list[Any] = []  # statements that may be about the schema
         clock = Clock(self.time_format, self.reading)
         splits: dict[str, Any] = {}
         for split in (s for s in SPLITS if s in sources or s == "train"):
             batches = self._batches(sources.get(split), clock, false)
             if split == "train" and self.decisions:
-                batches = self._with_decisions(batches, false)
-            splits[split] = self._chosen(batches, described if split == "train" else None)
+                batches = self._with_decisions(batches, accepted, false)
+            splits[split] = self._chosen(
+                batches, described if split == "train" else None, unlearned
+            )
         data = Triples(
             **splits,
             false=false,
+            accepted=accepted,
+            ontology=chain(self._ontology(), unlearned),
             namespaces=(self.namespace,) * 2,
             target=self._full(self.target),
             symmetric_relations=self._full(self.symmetric),
@@ -151,6 +164,8 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             anonymous=bool(self._literals),
         )
         self._suspect_header(data)
+        if isinstance(self.ontology, Ontology):
+            self._require(self._full(self.ontology.relations), data.names["relation"].to_pylist())
         found = {"": data} | self._extras(data, pa.concat_tables(described))
         if self.nodes:
             known = data.names[self.namespace]
@@ -181,21 +196,40 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             statements.append(self._in_chosen_graphs(found))
         return iter([self._graph(statements)])
 
-    def _with_decisions(self, batches: Iterator[Any], false: list[Any]) -> Iterator[Any]:
+    def _with_decisions(
+        self, batches: Iterator[Any], accepted: list[Any], false: list[Any]
+    ) -> Iterator[Any]:
         """An accepted fact has the weight 1 and no time, where other facts have those."""
         last = edges.NOTHING
         for last in batches:
             yield last
-        options = TableOptions(encoding=self.encoding, bad_rows=self.bad_rows)
-        tables = read_tables(self.decisions or (), edges.DECISIONS, options, self.reading)
-        for table in edges.true_rows(tables, self.reading, false):
-            columns = {role: table.columns[role] for role in ROLES}
+        verdicts = self._verdicts()
+        for verdict, found in ((True, accepted), (False, false)):
+            if facts := [fact for fact in verdicts if verdicts[fact] == verdict]:
+                found.append(pa.table(list(map(as_names, zip(*facts, strict=True))), ROLES))
+        for table in accepted:
+            columns = {role: table[role] for role in ROLES}
             columns |= {"weight": np.ones(len(table)), "time": np.full(len(table), np.nan)}
             yield pa.table({name: columns[name] for name in last.column_names})
 
-    def _chosen(self, batches: Iterable[Any], described: list[Any] | None) -> Iterator[Any]:
+    def _verdicts(self) -> dict[tuple[str, ...], bool]:
+        """Whether each fact was accepted, by its last verdict. A row without one is passed over."""
+        options = TableOptions(encoding=self.encoding, bad_rows=self.bad_rows)
+        verdicts: dict[tuple[str, ...], bool] = {}
+        for table in read_tables(self.decisions or (), edges.DECISIONS, options, self.reading):
+            table = table.without(np.isnan(table.numbers("truth")), self.reading, "has no decision")
+            columns = (pc.replace_substring_regex(table.columns[r], _FORMULA, r"\1") for r in ROLES)
+            facts = zip(*(self._full(column.to_pylist()) for column in columns), strict=True)
+            verdicts.update(zip(facts, (table.numbers("truth") > 0).tolist(), strict=True))
+        count = sum(verdicts.values())
+        self.reading.note(f"{count:,} facts were accepted, and {len(verdicts) - count:,} rejected")
+        return verdicts
+
+    def _chosen(
+        self, batches: Iterable[Any], described: list[Any] | None, unlearned: list[Any]
+    ) -> Iterator[Any]:
         """The rows that are facts. The training split gives its features to `described`, and must
-        have each relation that an option names."""
+        have each relation that an option names. RDF that is left out goes to `unlearned`."""
         named = self._full([*(self.relations or ()), *self.exclude, *self.features])
         seen, count = set(), 0
         for facts in batches:
@@ -206,19 +240,34 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
                 self.reading.skip("has a relation that was not chosen", (~wanted & ~taken).sum())
                 if described is not None:
                     described.append(facts.filter(taken).select(ROLES))
+                if self._literals:
+                    unlearned.append(facts.filter(~wanted | taken))
                 facts = facts.filter(wanted & ~taken)
             count += len(facts)
             yield facts
         if described is None:
             return
         valued = {n for table in self._literals for n in table["relation"].unique().to_pylist()}
-        for name in (name for name in named if name not in seen and name not in valued):
-            hint = did_you_mean(name, sorted(seen))
-            raise StarflowError(f"{self.key}: the data has no relation {name!r}{hint}")
+        self._require([name for name in named if name not in valued], seen)
         if not count:
             where = self.endpoint or self.store or self.describe("train")
             linking = " that links two nodes" if self._literals else ""
             raise StarflowError(f"{self.key}: there is no fact{linking} in {where}")
+
+    def _require(self, relations: Iterable[str], among: Collection[str]) -> None:
+        for name in (name for name in relations if name not in among):
+            hint = did_you_mean(name, sorted(among))
+            raise StarflowError(f"{self.key}: the data has no relation {name!r}{hint}")
+
+    def _ontology(self) -> Iterator[Any]:
+        """The statements of the option."""
+        if isinstance(self.ontology, Ontology):
+            yield from (tuple(self._full(each)) for each in self.ontology.statements())
+        for file in opened([self.ontology]) if isinstance(self.ontology, Path) else ():
+            if not (isinstance(file, File) and (syntax := files.syntax_of(file))):
+                raise StarflowError(f"{self.key}: the ontology {self.ontology} is not RDF")
+            statements, _ = files.read_file(file, syntax, self.base, self, self.reading)
+            yield terms.Graph.of(statements, Reading()).facts
 
     def _in_chosen_graphs(self, statements: Any) -> Any:
         return files.chosen_graphs(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from starflow import Run, Source, StarflowError, Step, Triples
+from starflow import Model, Run, Source, StarflowError, Step, Triples
 from starflow.api import (
     UNTRACEABLE,
     Array,
@@ -24,6 +24,7 @@ from starflow_plugins.reading import TableOptions, read_tables
 from starflow_plugins.reading.times import Clock
 
 _MOST = 10_000  # true facts to fit to
+_FEWEST = 20  # true facts that may replace an earlier fit, or measure a warm start's
 _BINS = 10
 
 
@@ -57,7 +58,7 @@ def corrupted(
             facts.relation,
             np.where(heads, facts.right, other.right),
         )
-        false = ~known.holds(made) & (made.left != made.right)
+        false = ~known.holds(made) & ~predictor.rejected.holds(made) & (made.left != made.right)
         found.append(made.take(false))
         facts = facts.take(~false)
     return Links.stacked(found)
@@ -99,7 +100,8 @@ class Calibrate(TableOptions, Step):
     needs = ("data", "model")
 
     false_valid: Source | None = None
-    """False triples to set against the validation split. By default, as many are made up."""
+    """False triples to set against the validation split. By default as many as it has facts: those
+    rejected in `decisions`, and made-up ones for the rest."""
     false_test: Source | None = None
     """False triples to set against the test split, for measuring the fit."""
     task: str | None = None
@@ -108,46 +110,76 @@ class Calibrate(TableOptions, Step):
     def check(self, before: Sequence[Step], registry: object) -> None:
         require_held_out(before, "calibrate")
 
-    def _examples(
-        self, run: Run, predictor: LinkPredictor, data: Triples, split: str
-    ) -> tuple[Links, Array]:
-        model, sources = predictor.model, self.false_valid if split == "valid" else self.false_test
+    def _true(self, predictor: LinkPredictor, data: Triples, split: str) -> Links:
+        if split not in data.splits:
+            return Links.stacked([])
         true = held_facts(predictor, data, split)
-        true = true.take(~model.known.holds(true, learned=True))
-        true = true.take(sample(len(true.left), None if sources else _MOST))
+        return true.take(~predictor.model.known.holds(true, learned=True))
+
+    def _listed(self, run: Run, predictor: LinkPredictor, data: Triples, sources: Source) -> Links:
+        tables = read_tables(sources, triples.SCHEMA, self, Reading())
+        listed = Triples(
+            triples.facts_of(tables, Clock(None, Reading())), namespaces=data.namespaces
+        )
+        false = FactRows(predictor.model.vocabulary, listed).seen(listed.splits["train"])
+        false = false.take(np.isin(false.relation, predictor.targets))
+        if lost := len(listed.splits["train"]) - len(false.left):
+            run.note(f"{self.key}: {lost:,} false triples have an unknown name or no target", True)
+        return false
+
+    def _examples(
+        self, run: Run, predictor: LinkPredictor, data: Triples, split: str, rejected: Links
+    ) -> tuple[Links, Array]:
+        """True facts and then false ones, and which are which."""
+        sources = self.false_valid if split == "valid" else self.false_test
+        true = self._true(predictor, data, split)
         if sources:
-            listed = Triples(
-                triples.facts_of(
-                    read_tables(sources, triples.SCHEMA, self, Reading()), Clock(None, Reading())
-                ),
-                namespaces=data.namespaces,
-            )
-            false = FactRows(model.vocabulary, listed).seen(listed.splits["train"])
-            false = false.take(np.isin(false.relation, predictor.targets))
-            if lost := len(listed.splits["train"]) - len(false.left):
-                run.note(
-                    f"{self.key}: {lost:,} false triples have an unknown name or no target", True
-                )
+            false = self._listed(run, predictor, data, sources)
         else:
-            random = np.random.default_rng([run.seed, 4])
-            false = corrupted(
-                predictor, true, held_facts(predictor, data, "train"), model.known, random
+            true = true.take(sample(len(true.left), _MOST))
+            rejected = rejected.take(sample(len(rejected.left), len(true.left)))
+            unmatched = true.take(sample(len(true.left), len(true.left) - len(rejected.left)))
+            train, random = (
+                held_facts(predictor, data, "train"),
+                np.random.default_rng([run.seed, 4]),
             )
+            made = corrupted(predictor, unmatched, train, predictor.model.known, random)
+            false = Links.stacked([rejected, made])
         if not len(true.left) or not len(false.left):
             raise StarflowError(f"{self.key}: the {split} split gives no true or no false fact")
         facts = Links.stacked([true, false])
         return facts, np.arange(len(facts.left)) < len(true.left)
 
+    def _keep_earlier(self, run: Run, predictor: LinkPredictor, earlier: Model, count: int) -> None:
+        """A fit holds only for the kind of score that it was made for."""
+        before = earlier.tasks.links(predictor.name)
+        if before.is_reranked == predictor.is_reranked:
+            predictor.spec.calibration = before.spec.calibration
+        done = "left out" if predictor.spec.calibration is None else "kept the earlier fit"
+        run.note(
+            f"{self.key}: {done}, as it needs {_FEWEST} new validation facts, and has {count}",
+            warn=predictor.spec.calibration is None,
+        )
+
     def run(self, run: Run) -> None:
         predictor = run.model.tasks.links(self.task)
-        data = run.data.get(predictor.name)
-        if not isinstance(data, Triples) or "valid" not in data.splits:
+        data, start = run.data.get(predictor.name), run.fit and run.fit.start
+        earlier = start.model if start and predictor.name in start.model.specs else None
+        if not isinstance(data, Triples) or ("valid" not in data.splits and earlier is None):
             raise StarflowError(
                 f"{self.key}: {predictor.name} has no validation split; add `split`"
             )
         if not run.model.knows_what_it_learned(predictor.name):
             raise StarflowError(f"{self.key}: {UNTRACEABLE}")
-        facts, truths = self._examples(run, predictor, data, "valid")
+        valid, test = (len(self._true(predictor, data, split).left) for split in ("valid", "test"))
+        if earlier is not None and valid < _FEWEST:
+            return self._keep_earlier(run, predictor, earlier, valid)
+        rejected, measured = predictor.marked("rejected"), None
+        if test >= (1 if earlier is None else _FEWEST):
+            measured = self._examples(run, predictor, data, "test", Links.stacked([]))
+            rejected = rejected.take(~KnownFacts.of(measured[0]).holds(rejected))
+        rejected = rejected.take(np.isin(rejected.relation, predictor.targets))
+        facts, truths = self._examples(run, predictor, data, "valid", rejected)
         inputs = predictor.evidence(facts)
         usable = np.isfinite(inputs).all(axis=1)
         relations, groups = np.unique(facts.relation[usable], return_inverse=True)
@@ -157,7 +189,8 @@ class Calibrate(TableOptions, Step):
             offsets=dict(zip(predictor.relation_names(relations), offsets, strict=True)),
         )
         results = {"valid": _quality(predictor.probabilities(facts), truths)}
-        if len(data.splits.get("test", ())):
-            facts, truths = self._examples(run, predictor, data, "test")
-            results["test"] = _quality(predictor.probabilities(facts), truths)
+        if count := int(predictor.rejected.holds(facts.take(~truths)).sum()):
+            run.note(f"{self.key}: {count:,} of its false facts are rejected ones")
+        if measured is not None:
+            results["test"] = _quality(predictor.probabilities(measured[0]), measured[1])
         run.metrics["tasks"][self.key] = results

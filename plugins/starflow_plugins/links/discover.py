@@ -144,6 +144,14 @@ class Discover(Step):
             facts = facts.take(predictor.probabilities(facts) >= self.threshold)
         return search.least_believed(predictor, facts, self.k)
 
+    def _held_out(self, predictor: LinkPredictor) -> int:
+        """How many facts can measure the search."""
+        held = (
+            predictor.model.known.only_held.links if predictor.spec.reverse else Links.stacked([])
+        )
+        held = held.take(np.isin(held.relation, self._relations(predictor)))
+        return int((~predictor.fitted(held)).sum()) // (1 + predictor.spec.symmetric)
+
     def _new(
         self, predictor: LinkPredictor, progress: Callable[[float], None]
     ) -> tuple[Links, Array, dict[str, Any]]:
@@ -153,24 +161,34 @@ class Discover(Step):
             predictor.require_probabilities()
         # Ratings below the threshold are known and not learned too, so there nothing is measured.
         learned = known.only_learned if predictor.spec.reverse else known
-        held = known.only_held.links if predictor.spec.reverse else Links.stacked([])
-        held = held.take(np.isin(held.relation, relations))
-        count = int((~predictor.fitted(held)).sum()) // (1 + predictor.spec.symmetric)
+        count = self._held_out(predictor)
 
         def allowed(facts: Links, scores: Array) -> Array:
-            kept = ~(predictor.fitted(facts) & known.holds(facts))
+            held, open_ = known.holds(facts), predictor.schema.leaves_open(facts)
+            kept = np.where(held, ~predictor.fitted(facts), open_)
             if self.threshold is not None:
                 kept &= predictor.predicted_probabilities(facts, scores) >= self.threshold
             return kept
 
         find = partial(
-            search.likeliest, predictor, self._fields(predictor), learned, allowed, progress
+            search.likeliest,
+            predictor,
+            self._fields(predictor),
+            predictor.with_rejected(learned),
+            allowed,
+            progress,
         )
         room = min(count, 3 * self.k)
-        facts, scores = find(self.k + room)
-        while (found := known.holds(facts)).sum() > room and len(found) == self.k + room:
-            room = 2 * int(found.sum())
+        room += self.k * predictor.schema.constrains(relations)
+        while True:
             facts, scores = find(self.k + room)
+            found = known.holds(facts)
+            kept, is_full = found.copy(), len(found) == self.k + room
+            kept[~found] = predictor.schema.agreeing(facts.take(~found))
+            if (spent := int((found | ~kept).sum())) <= room or not is_full:
+                break
+            room = 2 * spent
+        facts, scores, found = facts.take(kept), scores[kept], found[kept]
         above = np.cumsum(~found) - ~found < self.k
         measures = {}
         if count and len(found) and predictor.spec.traceable:
@@ -188,7 +206,12 @@ class Discover(Step):
         self, model: Model, progress: Callable[[float], None] = lambda done: None
     ) -> tuple[Any, dict[str, Any]]:
         """An Arrow table of facts; and how many held-out ones the search found, if any are."""
-        predictor = model.tasks.links(self.task)
+        return self._found(model.tasks.links(self.task), progress)[1:]
+
+    def _found(
+        self, predictor: LinkPredictor, progress: Callable[[float], None]
+    ) -> tuple[Links, Any, dict[str, Any]]:
+        model = predictor.model
         if not model.has_known:
             raise StarflowError("discovery needs the model's known facts, the file beside it")
         facts, scores, measures = (
@@ -205,6 +228,8 @@ class Discover(Step):
                 columns[f"{role}_label"] = model.labels[namespace].take(
                     rows - model.vocabulary.spans[namespace].start
                 )
+        if "relation" in columns and not self.doubtful:
+            columns["verdict"] = pa.nulls(len(scores), TEXT)  # for `decisions`
         columns["score"] = scores.astype(np.float32)
         if self.doubtful and predictor.spec.calibration:
             columns["probability"] = predictor.probabilities(facts).astype(np.float32)
@@ -215,15 +240,30 @@ class Discover(Step):
             paths = [list(map(str, each)) for each in reasons.paths(facts, _SHOWN)]
             columns["paths"] = pa.array(paths, pa.list_(TEXT))
             columns["similar"] = pa.array(reasons.similar(facts, _SHOWN), pa.list_(TEXT))
-        return pa.table(columns), measures
+        return facts, pa.table(columns), measures
+
+    def _compared(self, run: Run, predictor: LinkPredictor, facts: Links, table: Any) -> Any:
+        """The table, with what is new since this step's last list. The model keeps the list."""
+        mark = f"listed by {self.key}"
+        earlier = predictor.marked(mark)
+        predictor.mark(mark, facts)
+        if not len(earlier.left):
+            return table
+        new = ~predictor.restated(earlier).holds(facts)
+        run.metrics[self.key] = {"listed": len(new), "new": int(new.sum())}
+        run.note(f"{self.key}: {new.sum():,} of {len(new):,} facts are new since the last list")
+        return table.add_column(table.column_names.index("score"), "new", pa.array(new))
 
     def run(self, run: Run) -> None:
         def progress(done: float) -> None:
             run.progress(self.key, done, "")
 
-        table, measures = self.find(run.model, progress)
+        predictor = run.model.tasks.links(self.task)
+        facts, table, measures = self._found(predictor, progress)
+        table = self._compared(run, predictor, facts, table)
         if run.before_refit is not None and not self.doubtful:
-            measures = self._new(run.before_refit.tasks.links(self.task), progress)[2]
+            measured = run.before_refit.tasks.links(self.task)
+            measures = self._new(measured, progress)[2] if self._held_out(measured) else {}
         if measures:
             run.metrics["tasks"][self.key] = {"held out": measures}
         run.tables[self.key] = table

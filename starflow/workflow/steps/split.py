@@ -1,21 +1,36 @@
 """The `split` step."""
 
+from pathlib import Path
+
 import pyarrow as pa
+from pydantic import PrivateAttr
 
 from starflow.data.dataset import datasets
 from starflow.data.holdout import Holdout, hold_out
 from starflow.data.writing import write_table
 from starflow.errors import StarflowError
+from starflow.training.inheritance import seen_before
+from starflow.workflow.registry import open_model
 from starflow.workflow.run import Run
 from starflow.workflow.step import Step
 
 
 class Split(Holdout, Step):
-    """Holds out validation and test data. A split that came with the data is kept as it is."""
+    """Holds out validation and test data. A split that came with the data is kept as it is.
+
+    Before a `train` with `start_from`, it holds out only facts that are new to that model, and at
+    most half of them.
+    """
 
     name = "split"
     needs = ("data",)
     gives = "data"
+
+    _start_from: Path | None = PrivateAttr(None)
+
+    def precede(self, start_from: Path | None) -> None:
+        """For the `train` step after it."""
+        self._start_from = start_from
 
     @property
     def files(self) -> list[str]:
@@ -27,7 +42,10 @@ class Split(Holdout, Step):
 
     def run(self, run: Run) -> None:
         tasks = datasets(run.data)
-        run.data = hold_out(run.data, self, run.seed, run.note)
+        seen = {}
+        if self._start_from:
+            seen = seen_before(open_model(self._start_from, lambda: run.registry), run.data)
+        run.data = hold_out(run.data, self, run.seed, run.note, seen)
         if run.folder is None:
             return
         for split, file in zip(self.splits, self.files, strict=True):

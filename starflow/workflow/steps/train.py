@@ -7,15 +7,19 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
-from starflow.data.dataset import datasets
+from starflow.data.dataset import datasets, only
+from starflow.data.triples import Triples
 from starflow.errors import StarflowError
+from starflow.model.known import REJECTED, Links
 from starflow.model.model_file import model_files
+from starflow.model.specs import FactRows, LinkSpec
 from starflow.training.fit import Runtime, fit, refit
 from starflow.training.parameters import WarmStart
 from starflow.training.settings import TrainOptions, TrainSettings
 from starflow.workflow.registry import Registry, open_model
 from starflow.workflow.run import Run
 from starflow.workflow.step import Step
+from starflow.workflow.steps.split import Split
 
 
 def _runtime(run: Run, key: str) -> Runtime:
@@ -47,6 +51,9 @@ class Train(TrainOptions, Step):
     their vectors, and new names start at random."""
     freeze: bool = False
     """Whether to keep the vectors from `start_from` fixed, and train only the new names."""
+    keep_known: bool | None = None
+    """Whether the facts that `start_from` knows stay known where the data lacks them. Set it when
+    the data has only the new facts. By default, they stay with `freeze`."""
 
     _chosen: TrainSettings | None = PrivateAttr(None)
 
@@ -59,12 +66,18 @@ class Train(TrainOptions, Step):
             raise StarflowError("`freeze` needs `start_from`")
         if self.partitions == 1 and (self.workers > 1 or self.scheduler):
             raise StarflowError("`workers` and `scheduler` need more `partitions` than 1")
+        for step in reversed(before):
+            if step.gives == "model":
+                break
+            if isinstance(step, Split):
+                step.precede(self.start_from)
 
     def run(self, run: Run) -> None:
         start = None
         if self.start_from:
             earlier = open_model(self.start_from, lambda: run.registry)
-            start = WarmStart.of(earlier, self.freeze, run.data)
+            keep_known = self.freeze if self.keep_known is None else self.keep_known
+            start = WarmStart.of(earlier, self.freeze, run.data, keep_known)
         done = run.fit = fit(run.data, self, run.seed, start, _runtime(run, self.key))
         done.model.notes["adapters"] = {
             n: run.adapters[n] for n in done.model.specs.keys() & run.adapters
@@ -130,3 +143,10 @@ class Load(Step):
     def run(self, run: Run) -> None:
         run.model = open_model(self.path, lambda: run.registry)
         run.fit = run.before_refit = None
+        model = run.model
+        for name, data in only(Triples, run.data).items():
+            if data.false_facts and model.has_known and name in only(LinkSpec, model.specs):
+                task = model.tasks.links(name)
+                false = FactRows(model.vocabulary, data).seen(data.false_facts)
+                false = false.take(~model.known.holds(false))
+                task.mark(REJECTED, Links.stacked([task.marked(REJECTED), false]))

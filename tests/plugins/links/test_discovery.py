@@ -188,3 +188,35 @@ def test_the_audit_flags_relations_that_give_each_other_away():
     assert [each["relations"] for each in found["duplicate"]] == [["employed_by", "works_at"]]
     assert (found["repeats"], found["overlap"]["test"]["repeats"]) == (4, 1)
     assert found["given_away"]["test"] == pytest.approx(10 / 11)
+
+
+def test_an_ontology_in_options_steers_a_saved_model():
+    ontology = {"functional": "works_at", "symmetric": "knows"}
+    starflow.train("triples", STORED, ontology=ontology, rerank=False, **planted.QUICK).save("m")
+    model = starflow.load("m")
+    found = Discover(relations=["works_at"], evidence=False).find(model)[0].to_pylist()
+    assert sorted(triples(found)) == WITHHELD
+    found = Discover(relations=["knows"], k=50, evidence=False).find(model)[0].to_pylist()
+    assert len(found) == 50
+    assert not {(t, r, h) for h, r, t in triples(found)} & set(STORED)
+    with pytest.raises(StarflowError, match=r"no relation 'work_at'.*works_at"):
+        starflow.train("triples", STORED, ontology={"functional": "work_at"})
+
+
+@pytest.mark.parametrize("is_apart", [True, False])
+def test_a_schema_steers_though_it_is_not_learned(write, is_apart):
+    pytest.importorskip("pyoxigraph")
+    facts = "".join(f"<ex:{h}> <ex:{r}> <ex:{t}> .\n" for h, r, t in STORED)
+    schema = "<ex:works_at> a <http://www.w3.org/2002/07/owl#FunctionalProperty> ."
+    if is_apart:
+        data = {"path": write("facts.ttl", facts), "ontology": write("schema.ttl", schema)}
+    else:
+        data = {"path": write("both.ttl", facts + schema), "exclude": "rdf:type"}
+    steps = [
+        {"triples": data},
+        {"train": planted.QUICK},
+        {"discover": {"relations": "ex:works_at"}},
+    ]
+    done = starflow.run({"steps": steps})
+    assert len(done.tables["discover"]) == len(WITHHELD)
+    assert "ex:works_at" not in done.model.names()
