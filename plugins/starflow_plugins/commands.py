@@ -23,9 +23,10 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--tail")
 @click.option("--text", help="A text to label, or to search --documents with.")
 @click.option("--user", help="A user to recommend to.")
-@click.option("--item", "items", multiple=True, help="One of a new user's items.")
+@click.option("--item", "items", multiple=True, help="An item that a new user, or --user, likes.")
 @click.option("--queries", type=PATH, help="A table of queries, or texts one a line.")
 @click.option("--documents", type=PATH, help="The documents to search, one a line.")
+@click.option("--among", type=PATH, help="The only candidates, one a line.")
 @click.option("-k", default=10, help="Answers for each query.")
 @click.option("--keep-known", is_flag=True, help="Do not leave known answers out.")
 @click.option("--threshold", type=float, help="The least probability of an answer.")
@@ -53,11 +54,11 @@ def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **option
             {newcomer: describe} if describe else {}, facts, options.get("task")
         )
     settings = {n: options[n] for n in ("k", "keep_known", "threshold", "task") if n in options}
-    others = {*settings, "queries", "documents", "encoding", "bad_rows"}
+    others = {*settings, "queries", "documents", "among", "encoding", "bad_rows"}
     query = {role: [value] for role, value in options.items() if role not in others}
     if not query and "queries" not in options:
         raise click.UsageError("give a query, such as --head H --relation R, or --queries FILE")
-    if options.keys() & {"queries", "documents"}:
+    if options.keys() & {"queries", "documents", "among"}:
         from starflow.api import typed
         from starflow_plugins.steps.predict import Predict
 

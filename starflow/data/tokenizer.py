@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import reduce
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from starflow.arrays.blockwise import Array
+from starflow.arrays.keys import mixed
 from starflow.arrays.ragged import Ragged
 from starflow.data.bags import Bag, Bags
 from starflow.data.names import Names, as_names, composed, hashes, rewrite, to_numpy
@@ -21,6 +23,7 @@ NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}"
 # Scripts that are written without spaces go by the character, as do punctuation and symbols.
 _STANDS_ALONE = rf"([{UNSPACED}]|[^\pL\pM\pN_])"
+_STANDS_ALONE_IN_ASCII = r"(\W)"  # the same there, and some milliseconds faster to compile
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
 _NGRAM_FACTOR = np.uint64(116049371)  # the original StarSpace's, so that its models load
 
@@ -45,6 +48,8 @@ class Tokenizer(Options):
     `starspace` is the original StarSpace's `-normalizeText`."""
     ngrams: Annotated[int, Field(ge=1, le=8)] = 1
     """Adds word n-grams up to this length as features; 1 uses single words only."""
+    char_ngrams: Annotated[int, Field(ge=0, le=8)] = 0
+    """Adds each word's character n-grams of this length as features; 0 adds none."""
     buckets: Annotated[int, Field(ge=1, le=2**28)] = 2**22
     """N-grams are hashed into this many buckets. Only buckets seen in training get a vector."""
     weights: bool = False
@@ -75,14 +80,17 @@ class Tokenizer(Options):
             as_typed = self.normalize in ("starspace", "none")
             return Bags(bags.lists, names, chunks.names if as_typed else None)
         used = bags.counts() > 0
-        mixed = used & ~weighted & ~to_numpy(pc.ascii_is_alnum(names))
-        if not mixed.any():
+        compound = used & ~weighted & ~to_numpy(pc.ascii_is_alnum(names))
+        if not compound.any():
             return Bags(bags.lists, names)
-        spaced = pc.replace_substring_regex(names.filter(mixed), _STANDS_ALONE, r" \1 ")
+        chosen = names.filter(compound)
+        is_ascii = to_numpy(pc.string_is_ascii(chosen)).all()
+        alone = _STANDS_ALONE_IN_ASCII if is_ascii else _STANDS_ALONE
+        spaced = pc.replace_substring_regex(chosen, alone, r" \1 ")
         parts = Bags.of_arrow(pc.utf8_split_whitespace(spaced), exact=True)
         both = Bags.stacked([Bags(Ragged.singles(np.arange(len(names))), names), parts])
         words = both.lists.take(
-            np.where(mixed, len(names) + np.cumsum(mixed) - 1, range(len(names)))
+            np.where(compound, len(names) + np.cumsum(compound) - 1, range(len(names)))
         )
         if (words.sizes == 1).all():
             return Bags(bags.lists.relabel(words.items), both.names)
@@ -112,21 +120,34 @@ class Tokenizer(Options):
             return rewrite(names, foreign, composed)
         return rewrite(pc.ascii_lower(names), foreign, _folded)
 
+    @property
+    def has_ngrams(self) -> bool:
+        return self.ngrams > 1 or self.char_ngrams > 0
+
     def ngram_buckets(self, bags: Bags) -> Ragged:
-        """The bucket of each n-gram of each bag."""
+        """The bucket of each n-gram of each bag: those of words, and then those of characters."""
         spelled = bags.names if bags.spellings is None else bags.spellings
         words = hashes(spelled).take(bags.lists.items)
-        sizes, ends = bags.lists.sizes, bags.lists.offsets[1:]
-        grams = Ragged.of_sizes(np.zeros(len(bags), np.int64), np.empty(0))
-        running, whole = words, np.ones(len(words), bool)
-        for n in range(1, self.ngrams):
+        parts = [self._runs(words, bags.lists.sizes, n) for n in range(2, self.ngrams + 1)]
+        if self.char_ngrams:
+            parts.append(replace(bags.lists, weights=None).expand(self._character_runs(bags.names)))
+        return reduce(Ragged.join, parts)
+
+    def _character_runs(self, words: Names) -> Ragged:
+        """A word's ends are marked. One that is a single n-gram already has a vector."""
+        marked = [f"<{w}>" if len(w) + 2 > self.char_ngrams else "" for w in words.to_pylist()]
+        letters = np.frombuffer("".join(marked).encode("utf-32-le"), "<u4").astype(np.uint64)
+        return self._runs(mixed(letters), np.array([*map(len, marked)], np.int64), self.char_ngrams)
+
+    def _runs(self, values: Array, sizes: Array, length: int) -> Ragged:
+        """The bucket of each run of `length` values, in lists of these sizes."""
+        running, whole, ends = values, np.ones(len(values), bool), np.cumsum(sizes)
+        for n in range(1, length):
             running = running[:-1] * _NGRAM_FACTOR
-            running += words[n:]
-            whole[ends[sizes >= n] - n] = False  # n + 1 words from here pass the bag's end
-            buckets = (running % np.uint64(self.buckets)).astype(np.int32)[whole[: len(running)]]
-            longer = Ragged.of_sizes(np.maximum(sizes - n, 0), buckets)
-            grams = grams.join(longer) if n > 1 else longer
-        return grams
+            running += values[n:]
+            whole[ends[sizes >= n] - n] = False  # n + 1 values from here pass the list's end
+        buckets = (running % np.uint64(self.buckets)).astype(np.int32)[whole[: len(running)]]
+        return Ragged.of_sizes(np.maximum(sizes - length + 1, 0), buckets)
 
 
 def at_spaces() -> Tokenizer:

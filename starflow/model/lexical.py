@@ -22,11 +22,15 @@ def terms_of(bags: Bags) -> Ragged:
     """Two hashed terms a word: itself and its first letters, which stand in for a stemmer in any
     language. In a script without spaces, the second is the character with the one after it."""
     names, words = bags.names, replace(bags.lists, weights=None)
-    words = words.keep(to_numpy(pc.match_substring_regex(names, r"[\pL\pN]"))[words.items])
+    unspaced = ~to_numpy(pc.string_is_ascii(names))
+    if unspaced.any():
+        unspaced = to_numpy(pc.match_substring_regex(names, f"^[{UNSPACED}]$"))
+    is_word = to_numpy(pc.utf8_is_alnum(names)) | (to_numpy(pc.utf8_length(names)) > 1) | unspaced
+    words = words.keep(is_word[words.items])
     letters = pc.utf8_normalize(names, "NFD")  # a Korean syllable is several
     first = hashes(names)[words.items]
     second = mixed(hashes(pc.utf8_slice_codeunits(letters, 0, _STEM)))[words.items]
-    alone = to_numpy(pc.match_substring_regex(names, f"^[{UNSPACED}]$"))[words.items]
+    alone = unspaced[words.items]
     paired = alone[:-1] & alone[1:] & ~run_starts(words.owners)[1:]
     second[:-1][paired] += first[1:][paired]
     terms = mixed(np.column_stack([first, second]).ravel()) >> np.uint64(33)

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
 from starflow.data.bags import Bags
@@ -27,6 +29,24 @@ class RecordPredictor(Predictor[RecordSpec]):
 
     def read(self, texts: Names) -> Ragged:
         return self.rows(self.spec.tokenizer(texts))
+
+    def at(self, factor: float) -> "RecordPredictor":
+        """The same task, with its temperature multiplied by `factor`."""
+        scoring = self.spec.scoring
+        scoring = scoring.model_copy(update={"temperature": scoring.temperature * factor})
+        return RecordPredictor(
+            self.model, self.name, self.spec.model_copy(update={"scoring": scoring})
+        )
+
+    @cached_property
+    def calibrated(self) -> "RecordPredictor":
+        return self.at(self.model.notes.get("temperature", {}).get(self.name, 1))
+
+    def probabilities(self, scores: Array, log_sums: Array) -> Array:
+        """By the softmax. A text with several labels has as many draws from it."""
+        shares = np.exp(scores - log_sums[:, None]).clip(max=1)
+        draws = self.model.notes.get("labels_a_text", {}).get(self.name, 1)
+        return shares if draws == 1 else 1 - (1 - shares) ** draws
 
     @property
     def lexical(self) -> float:

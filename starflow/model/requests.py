@@ -293,9 +293,9 @@ class Request:
         found = np.where(
             (best.top < 0) | (queries.sides.sizes == 0)[:, None], -1, among.rows[best.top]
         )
-        if probabilities:
+        if isinstance(task, RecordPredictor) and probabilities:
             log_sums = (best if among is every else rank(every)).log_sums
-            shares = np.exp(best.top_scores - log_sums[:, None]).clip(max=1)
+            shares = task.probabilities(best.top_scores, log_sums)
         return np.arange(len(found)), model.named(among.namespace, found, best.top_scores, shares)
 
     def _text(self, texts: Names) -> tuple[Array, Answers]:
@@ -311,7 +311,7 @@ class Request:
             lambda spec: spec.pairing == "input-label" and not spec.documents,
             lambda spec: not spec.documents,
         )
-        return self._among_names(task, Queries(task.read(texts)))
+        return self._among_names(task.calibrated, Queries(task.read(texts)))
 
     def _search(
         self, task: RecordPredictor, texts: Names, index: DocumentIndex

@@ -135,7 +135,7 @@ class Vocabulary:
 
 def ngrams_of(namespace: str, bags: Bags, tokenizer: Tokenizer) -> tuple[str, Ragged] | None:
     """The n-gram namespace and each bag's buckets; None if the tokenizer makes no n-grams."""
-    if tokenizer.ngrams == 1:
+    if not tokenizer.has_ngrams:
         return None
     return ngram_namespace(namespace, tokenizer), tokenizer.ngram_buckets(bags)
 

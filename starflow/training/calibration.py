@@ -1,6 +1,7 @@
 """The few numbers that only held-out records can set."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
@@ -8,10 +9,13 @@ from starflow.data.dataset import Data, only
 from starflow.data.records import Records
 from starflow.evaluation.test_queries import Selection, TestQueries, test_queries
 from starflow.model.model import Model
+from starflow.model.queries import Queries
 from starflow.model.record_predictor import RecordPredictor
 from starflow.training.settings import TrainSettings
 
 _SAMPLE = 1000  # records
+_TOP = 10  # labels that are listed for a text
+_TEMPERATURE = 0.65  # training's regulariser leaves a model too unsure
 _LEXICAL = 0.9
 _SHARES = np.array([0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98])  # each score always has a say
 
@@ -25,6 +29,12 @@ def calibrate(model: Model, data: Mapping[str, Data], settings: TrainSettings) -
             shares[name] = _LEXICAL if settings.lexical is None else settings.lexical
             if settings.lexical is None and (held := _held_out(records, predictor)):
                 shares[name] = _lexical_share(held, predictor)
+        if settings.calibrate and predictor.spec.probabilities and records.pairing == "input-label":
+            draws = float(records.splits["train"].sizes.mean())
+            model.notes.setdefault("labels_a_text", {})[name] = draws
+            held = _held_out(records, predictor)
+            temperature = _temperature(held, predictor) if held else min(_TEMPERATURE * draws, 1)
+            model.notes.setdefault("temperature", {})[name] = temperature
 
 
 def _held_out(records: Records, predictor: RecordPredictor) -> TestQueries | None:
@@ -41,3 +51,25 @@ def _lexical_share(held: TestQueries, predictor: RecordPredictor) -> float:
     losses = reciprocals[reciprocals.mean(axis=1).argmax()] - reciprocals
     good = _SHARES[losses.mean(axis=1) <= losses.std(axis=1) / np.sqrt(losses.shape[1])]
     return float(good[np.abs(good - _LEXICAL).argmin()])
+
+
+def _temperature(held: TestQueries, predictor: RecordPredictor) -> float:
+    """That with the least log loss on whether each of a text's best labels is right."""
+    queries, among, answers = Queries(held.queries.sides), held.candidates, held.answers
+    top = predictor.rank(queries, among, k=_TOP).top
+    listed = np.arange(len(top))[:, None] * len(among) + top
+    right = np.isin(listed, answers.owners.astype(np.int64) * len(among) + answers.items)
+    # As in Platt's scaling, a few texts that are all labelled right do not prove certainty.
+    doubt = 1 / (len(top) + 2)
+    targets = np.where(right, 1 - doubt, doubt / top.shape[1])
+
+    @cache
+    def loss(temperature: float) -> float:
+        best = predictor.at(temperature).rank(queries, among, k=_TOP, log_sums=True)
+        said = predictor.probabilities(best.top_scores, best.log_sums).clip(1e-9, 1 - 1e-9)
+        return -float(np.sum(targets * np.log(said) + (1 - targets) * np.log1p(-said)))
+
+    temperature = _TEMPERATURE
+    for step in 2.0 ** (0.5 ** np.arange(-1, 5)):
+        temperature = min([temperature, temperature / step, temperature * step], key=loss)
+    return float(temperature)

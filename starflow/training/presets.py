@@ -29,6 +29,7 @@ STARSPACE: Recipe = {
     "learning_rate": 0.01,
     "final_rate": 1e-9,
     "lexical": 0,
+    "calibrate": False,
 }
 
 

@@ -44,6 +44,8 @@ class TrainSettings(Options):
     lexical: Annotated[float, Field(ge=0, le=1)] | None = None
     """In search, the share of a document's score that comes from BM25, and not from the vectors.
     By default it is fitted on the validation documents; without any, it is 0.9."""
+    calibrate: bool = True
+    """Whether the probabilities of labels get a temperature, fitted on the validation texts."""
     tasks: dict[str, Objective] = {}
     """Options that apply to one task only, by its name: {friends: {weight: 0.1}}."""
 

@@ -80,7 +80,7 @@ class VocabularyBuilder:
         names, codes = encode([part.names for part in parts])
         counts = np.bincount(np.concatenate(codes), np.concatenate([p.counts() for p in parts]))
         self._found[namespace].append(names.filter(counts >= least))
-        if tokenizer is not None and tokenizer.ngrams > 1:
+        if tokenizer is not None and tokenizer.has_ngrams:
             filled = np.zeros(tokenizer.buckets, np.int32)
             for part in parts:
                 grams = self.grams[id(part)] = ngrams_of(namespace, part, tokenizer)

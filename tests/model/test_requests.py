@@ -61,3 +61,13 @@ def test_an_unknown_name_costs_only_its_own_row(models):
     assert found["note"] == ["unknown entity 'nobody'", None, "unknown relation 'eats'"]
     with pytest.raises(StarflowError, match="did you mean person1"):
         model.predict_many([("persn1", "knows", None)])
+
+
+def test_the_command_takes_candidates_from_a_file(models, command, write):
+    models["ratings"].save("m.safetensors")
+    options = ["--queries", write("q.txt", "u1\nstray\n"), "--format", "tsv"]
+    printed = command(
+        "predict", "m.safetensors", "--among", write("a.txt", "i3.5\r\n\r\n"), *options
+    )
+    rows = [line.split("\t") for line in printed.out.splitlines()[1:]]
+    assert [(row[1], row[3]) for row in rows] == [("u1", "i3.5"), ("stray", "i3.5")]

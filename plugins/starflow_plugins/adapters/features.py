@@ -48,7 +48,7 @@ class FeaturesAdapter(Tokenizer, TableOptions, Adapter):
         super().run(run)
 
     def read(self) -> dict[str, Data]:
-        if self.ngrams > 1:
+        if self.has_ngrams:
             raise StarflowError(f"{self.key}: features take no n-grams")
         features, labels = nodes.read_nodes(
             self.path,

@@ -49,6 +49,7 @@ from starflow_plugins.reading.schema import SAMPLE
 from starflow_plugins.reading.times import Clock, TimeOptions
 
 _WEIGHT = "__weight__:"
+_SHORT = 32  # tokens; a longer text has words enough to lose some
 
 
 def _sizes(lists: Any) -> Array:
@@ -68,6 +69,9 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
     has tabs between a line's texts. By default, as the file's ending and first lines show."""
     ngrams: Annotated[int, Field(ge=1, le=8)] = 1
     """Adds word n-grams up to this length as features. By default 2 for labelled text, else 1."""
+    char_ngrams: Annotated[int, Field(ge=0, le=8)] = 0
+    """Adds each word's character n-grams of this length, so that misspelt and unseen words count.
+    By default 3 for labelled texts of up to 32 tokens on average, else 0 for none."""
     min_count: Count = 1
     """Words and n-grams that occur fewer times get no vector. By default 5 for word vectors."""
     min_label_count: Count = 1
@@ -122,6 +126,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         labelled = self.pairing == "input-label" and splits["train"].groups is None
         if labelled and not self.weights and "ngrams" not in self.model_fields_set:
             self.ngrams = 2
+        is_open = self.tokens == "unicode" and "char_ngrams" not in self.model_fields_set
+        inputs = splits["train"].inputs
+        if labelled and is_open and not self.weights and inputs is not None:
+            self.char_ngrams = 3 if inputs.lists.sizes.mean() <= _SHORT else 0
         if running and "min_count" not in self.model_fields_set:
             self.min_count = 5
         return Records(

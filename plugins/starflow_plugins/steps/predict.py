@@ -63,12 +63,15 @@ class Predict(TableOptions, Step):
     user: str | None = None
     """A user to recommend items to."""
     items: Words | None = None
-    """The items that a new user likes, to recommend others from."""
+    """The items that a new user likes, to recommend others from. With `user`, those that a known
+    user has liked since training."""
     queries: Source | None = None
     """A file of queries. For a knowledge graph, rows such as `Alien,directed_by,?`, with one field
     empty or `?`. Otherwise users, nodes or texts, one a line."""
     documents: Source | None = None
     """A file of documents to search, one a line."""
+    among: Source | None = None
+    """A file of the only names, or indexed documents, that may be answers, one a line."""
     k: Count = 10
     """The number of answers for each query."""
     keep_known: bool = False
@@ -106,10 +109,14 @@ class Predict(TableOptions, Step):
                 parts += [lines.texts for lines in read_lines(source, self.encoding)]
         return pa.chunked_array(parts, pa.large_string())
 
+    def _candidates(self, sources: list[Any]) -> list[str]:
+        lines = (lines for source in opened(sources) for lines in read_lines(source, self.encoding))
+        return [name for each in lines for text in each.texts.to_pylist() if (name := text.strip())]
+
     def _answerable(self, table: Table, model: Model, reading: Reading) -> Any:
-        """The queries whose names the model has. Any other is a bad row."""
+        """The queries whose names the model has. Any other is a bad row, but a user may be new."""
         task = model.tasks.links(self.task)
-        for role in table.parts:
+        for role in (role for role in table.parts if role != "user"):
             space = (
                 role if role == "relation" else task.namespace("tail" if role == "tail" else "head")
             )
@@ -133,6 +140,7 @@ class Predict(TableOptions, Step):
     def _answers(self, model: Model, reading: Reading) -> Any:
         settings = self.model_dump(include={"k", "keep_known", "threshold", "task"})
         settings["documents"] = self.documents and self._texts(self.documents, reading)
+        settings["among"] = self.among and self._candidates(self.among)
         if single := self._single():
             if self.queries:
                 raise StarflowError(f"{self.key}: give `queries`, or one query, not both")
