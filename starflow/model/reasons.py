@@ -12,6 +12,7 @@ from starflow.data.names import TEXT
 from starflow.model.known import NO_RELATION, Links
 from starflow.model.task_graph import TaskGraph
 
+_SHORT = 3  # steps
 _COMPARED = 200  # known facts at each end of a fact, for the most similar
 
 
@@ -90,11 +91,13 @@ class Reasons:
         return [self._path([self._name(h), self._name(t)], [r]) for h, r, t in rows]
 
     def rules(self, relations: Array) -> Any:
-        """An Arrow table of the rules for these rows of relations, the surest first."""
+        """An Arrow table of the rules for these rows of relations, the surest first. Those that
+        are too long to be shown as reasons come last."""
         graph, rules = self._graph, self._graph.rules
         chosen = np.flatnonzero(np.isin(graph.relation_rows[rules.relations], relations))
         confidence = rules.confidence
-        chosen = chosen[np.argsort(-confidence[chosen], kind="stable")]
+        is_long = rules.sequences[chosen].view(np.uint64) >> _SHORT * graph.core.bits > 0
+        chosen = chosen[np.lexsort([-confidence[chosen], is_long])]
         heads = rules.relations[chosen].tolist()
         steps = [graph.core.steps(sequence) for sequence in rules.sequences[chosen].tolist()]
         return pa.table(

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
+from weakref import WeakSet
 
 import numpy as np
+from pydantic import Field
 
 from starflow.api import (
     NO_RELATION,
@@ -15,6 +17,7 @@ from starflow.api import (
     Links,
     Networks,
     Options,
+    Positive,
     Queries,
     Ragged,
     Rescorer,
@@ -26,14 +29,15 @@ from starflow.api import (
 from starflow_plugins.links.shortlists import Shortlisted, Shortlister
 
 _PARTS = [(role, part) for role in ("ranker", "prior") for part in Networks._fields]
+_warned: WeakSet[LinkPredictor] = WeakSet()
 
 
 class StageSettings(Options):
     """What a model keeps of its second stage, beside the networks and the rules."""
 
-    by_rules: int  # candidates that the rules add to a shortlist
+    by_rules: Annotated[int, Field(ge=0, le=1000)]  # candidates that the rules add to a shortlist
     direct_links: bool
-    held_share: float  # facts that it was fitted to, for each one learned
+    held_share: Positive  # facts that it was fitted to, for each one learned
     refitted: float = 0  # facts learned since, for each one that it was fitted to
 
 
@@ -83,8 +87,9 @@ class SecondStage(Rescorer):
         if f"{name}/ranker/weights" not in model.arrays:
             return None
         if why := path_obstacle(model, predictor.spec):
-            logging.getLogger("starflow").warning(f"ranking by the vectors alone, as {why}")
-            model.arrays = {k: a for k, a in model.arrays.items() if not k.startswith(f"{name}/")}
+            if predictor not in _warned:
+                logging.getLogger("starflow").warning(f"ranking by the vectors alone, as {why}")
+                _warned.add(predictor)
             return None
         arrays = [model.arrays[f"{name}/{role}/{part}"] for role, part in _PARTS]
         settings = StageSettings.model_validate(_notes(predictor)[name])
