@@ -1,6 +1,7 @@
-"""`starflow serve` under load: 16 clients on loopback ask a model for FB15k-237's test queries.
+"""A model at work: `starflow serve` under load, and `tune` against the default settings.
 
-The server's processor seconds and memory are read from Linux's /proc.
+In `load`, 16 clients on loopback ask FB15k-237's test queries. The server's processor seconds and
+memory are read from Linux's /proc.
 """
 
 import argparse
@@ -18,8 +19,16 @@ import numpy as np
 from common import STARFLOW, THREADS, main, rows, show
 
 import starflow
+from starflow_plugins.compare.runs import FinishedRun, results
 
 CLIENTS, ROUNDS, REQUESTS = 16, 10, 10_000
+TUNED = {
+    "umls": [{"triples": {"path": "."}}],
+    "cora": [{"graph": {"train": "train.edgelist", "test": "test.edgelist"}}, "split"],
+    "cooking": [{"text": {"path": "."}}, "split"],
+    "clinc150": [{"text": {"path": "."}}],
+    "ml-latest-small": [{"ratings": {"path": "ratings.csv.gz"}}, {"split": {"by": "latest"}}],
+}
 
 
 def usage(pid: int) -> tuple[float, float]:
@@ -82,5 +91,23 @@ def load(options: argparse.Namespace) -> None:
             server.terminate()
 
 
+def tune(options: argparse.Namespace) -> None:
+    """With five times the default's time. The test split is measured once, at the end."""
+    for name, reading in TUNED.items():
+
+        def run(step: object, out: str, reading: list = reading, name: str = name) -> dict:
+            steps = [*reading, step, {"evaluate": {"metrics": "mrr"}}]
+            return starflow.run(
+                {"steps": steps}, data=options.data / name, out=out, threads=1
+            ).metrics
+
+        seconds = run("train", f"{name}/default")["seconds"]["train"]
+        tuned = run({"tune": {"seconds": 5 * seconds}}, f"{name}/tuned")
+        before, after = results([FinishedRun(Path(name, each)) for each in ("default", "tuned")])
+        figures = {"default": before["value"], "tuned": after["value"], "verdict": after["verdict"]}
+        figures |= {"times as long": tuned["seconds"]["tune"] / seconds}
+        show(name, figures | {"interval": after["difference_interval"], **tuned["tune"]})
+
+
 if __name__ == "__main__":
-    main(__doc__, {"load": load}, model="a run on FB15k-237, with `rerank`")
+    main(__doc__, {"load": load, "tune": tune}, model="a run on FB15k-237, with `rerank`")

@@ -60,11 +60,15 @@ from starflow.model.task_graph import path_obstacle
 from starflow.model.vocabulary import REVERSE, Vocabulary, ngram_namespace, ngrams_of
 from starflow.options import Count, NonNegative, Options, Positive, Share, Words
 from starflow.training.fit import fit
-from starflow.training.settings import TrainOptions
+from starflow.training.in_memory import InMemoryTraining
+from starflow.training.settings import TrainOptions, TrainSettings
+from starflow.training.training_set import TrainingSet
+from starflow.training.validation import Validation
 from starflow.workflow.adapter import Reading
 from starflow.workflow.folder import is_one_of
 from starflow.workflow.plugins import find_plugins
 from starflow.workflow.runner import execute
 from starflow.workflow.sources import Origin
 from starflow.workflow.step import require_held_out
+from starflow.workflow.steps.train import Train
 from starflow.workflow.workflow import Workflow, typed

@@ -36,9 +36,10 @@ def starflow_steps() -> list[Any]:
     from starflow_plugins.links.score import Score
     from starflow_plugins.rdf.writing import Write
     from starflow_plugins.report.page import Report
-    from starflow_plugins.steps import audit, correlate, export, predict
+    from starflow_plugins.steps import audit, correlate, export, predict, tune
 
     return [
+        tune.Tune,
         audit.Audit,
         Rerank,
         Calibrate,

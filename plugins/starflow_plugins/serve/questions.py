@@ -33,7 +33,7 @@ class Question(Options):
 
 
 class Query(Options):
-    """Two of head, relation and tail (in a network, head alone); or text; or user, items or both."""
+    """Two of head, relation and tail (in a network, head alone); text; or user, items or both."""
 
     head: Name | None = None
     relation: Name | None = None
