@@ -12,7 +12,7 @@ from starflow_plugins.steps import tune
 FACTS = planted.graph()
 SPLITS = {"train": [f for i, f in enumerate(FACTS) if i % 8 > 1], "valid": FACTS[::8]}
 # One short epoch leaves much to gain.
-OPTIONS = {"preset": "fast", "dim": 16, "epochs": 1, "negatives": 32, "seconds": 30}
+OPTIONS = {"preset": "fast", "dim": 16, "epochs": 1, "negatives": 32, "seconds": 50}
 
 
 @pytest.fixture(autouse=True)
@@ -56,9 +56,9 @@ def test_the_test_split_has_no_say_and_the_trials_share_one_encoding(write, monk
 
 def test_the_budget_limits_the_trials():
     counts = [
-        len(run(options=OPTIONS | {"seconds": s}).metrics["tune"]["trials"]) for s in (1, 7, 14)
+        len(run(options=OPTIONS | {"seconds": s}).metrics["tune"]["trials"]) for s in (1, 12, 21)
     ]
-    assert 1 == counts[0] < counts[1] < counts[2] <= 7  # a trial takes two ticks
+    assert 1 == counts[0] < counts[1] < counts[2] <= 7  # a trial takes three ticks
 
 
 def test_it_resumes_after_the_last_trial(monkeypatch):

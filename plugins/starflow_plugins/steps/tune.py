@@ -174,11 +174,21 @@ class Tune(Train):
             # If it wins, it is trained once more, with checkpoints and all the known facts.
             if began + 2 * best.seconds * (factor if option in _COSTLY else 1) > deadline:
                 return None
-            change, score = f"{option} times {factor:.2g}", 0.0
-            with suppress(StarflowError):  # it overflowed, or would not fit in memory
+            change = f"{option} times {factor:.2g}"
+
+            def progress(done: float, detail: str) -> None:
+                run.progress(self.key, done, change)
+                if 2 * time.perf_counter() - began > deadline:  # it is slower than foreseen
+                    raise TimeoutError
+
+            try:
                 loop = InMemoryTraining(encoded, settings, run.seed, run.threads, None, validation)
-                loop.run(lambda done, detail: run.progress(self.key, done, change), None)
+                loop.run(progress, None)
                 score = loop.at.best
+            except TimeoutError:
+                return None
+            except StarflowError:  # it overflowed, or would not fit in memory
+                score = 0.0
             seconds = time.perf_counter() - began
             return record(Trial(change=change, settings=settings, valid_mrr=score, seconds=seconds))
 

@@ -37,7 +37,7 @@ def visit(browser, serve):
     assert problems == []
 
 
-def test_the_next_run_honours_verdicts_made_in_the_browser(visit, graph_run, facts, read, tmp_path):
+def test_the_next_run_honours_verdicts_made_in_the_browser(visit, graph_run, facts, tmp_path):
     decisions = Decisions(tmp_path / "decisions.jsonl")
     page = visit(graph_run, decisions=decisions.path)
     cards, pressed = page.locator("#facts > li"), page.locator("[aria-pressed=true]")
@@ -55,9 +55,10 @@ def test_the_next_run_honours_verdicts_made_in_the_browser(visit, graph_run, fac
     expect(pressed).to_have_text(["Accept", "Reject", "Reject"])
 
     model = starflow.train("triples", facts, decisions=decisions.path, **planted.QUICK)
-    head, relation, tail = listed[0]
-    assert model.explain(head=head, relation=relation, tail=tail).known
-    assert len(read("triples", facts, decisions=decisions.path).data.false_facts) == 2
+    for (head, relation, tail), is_learned in zip(listed, [True, False, False], strict=True):
+        assert tail not in [each.name for each in model.predict(head=head, relation=relation)]
+        known = model.predict(head=head, relation=relation, keep_known=True)
+        assert (tail in [each.name for each in known if each.probability == 1]) == is_learned
 
 
 def test_an_entity_is_found_and_its_name_stays_text(visit, graph_run, facts):
