@@ -138,6 +138,19 @@ def labels(options: Namespace) -> None:
     )
 
 
+def vectors(options: Namespace) -> None:
+    from sklearn.linear_model import LogisticRegression
+
+    if options.vectors is None:
+        return print("vectors: left out, without --vectors")
+    train, test = (np.load(options.vectors / f"{split}.npz") for split in ("train", "test"))
+    model = starflow.train("text", options.vectors / "train.npz", threads=1)
+    fits = [LogisticRegression(C=c).fit(train["vectors"], train["labels"]) for c in (1, 10, 100)]
+    theirs = max(fit.score(test["vectors"], test["labels"]) for fit in fits)
+    ours = np.mean(firsts(model, test["vectors"]) == test["labels"])
+    return show("vectors, accuracy", {"starflow": ours, "logistic regression": theirs})
+
+
 def ease(liked: Any, given: Any, penalty: float) -> Any:
     """Steck's EASE, through the users' Gram matrix, as there are fewer users than items."""
     gram = (liked @ liked.T).toarray() + penalty * np.eye(liked.shape[0])
@@ -188,5 +201,33 @@ def new_users(options: Namespace) -> None:
             show(f"{name} recall@20, given {count}", figures)
 
 
+def node_labels(options: Namespace) -> None:
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import normalize
+
+    edges, nodes = options.data / "citeseer/edges.txt", options.data / "citeseer/nodes.csv.gz"
+    graph = {"path": edges, "nodes": nodes, "label": "topic", "label_split": "split"}
+    steps = [{"graph": graph}, "train", "evaluate"]
+    runs = [spent(starflow.run, {"seed": seed, "steps": steps}, threads=1) for seed in range(3)]
+    accuracies = [run.metrics["tasks"]["graph"]["test"]["hits@1"] for run, _ in runs]
+    show("citeseer starflow", {"accuracy": accuracies, "seconds": max(s for _, s in runs)})
+
+    def convolved() -> float:
+        table, ends = pd.read_csv(nodes).fillna(""), np.loadtxt(edges, int).T
+        joined = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(table),) * 2)
+        joined = (joined + joined.T + sparse.eye_array(len(table))).sign()
+        scale = sparse.diags_array(joined.sum(axis=1) ** -0.5)
+        hop = scale @ joined @ scale
+        bags = hop @ (hop @ normalize(CountVectorizer().fit_transform(table.words)))
+        parts = {s: (bags[rows.index], rows.topic) for s, rows in table.groupby("split")}
+        fits = [LogisticRegression(C=c).fit(*parts["train"]) for c in (0.1, 1, 10, 100)]
+        return max(fits, key=lambda fit: fit.score(*parts["valid"])).score(*parts["test"])
+
+    show("citeseer SGC", dict(zip(("accuracy", "seconds"), spent(convolved), strict=True)))
+
+
 if __name__ == "__main__":
-    main(__doc__, {job.__name__: job for job in (search, sentences, labels, new_users)})
+    jobs = (search, sentences, labels, vectors, new_users, node_labels)
+    folder = "a folder with train.npz and test.npz, each of `vectors` and `labels`"
+    main(__doc__, {job.__name__: job for job in jobs}, vectors=folder)

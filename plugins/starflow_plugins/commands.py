@@ -22,6 +22,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--relation")
 @click.option("--tail")
 @click.option("--text", help="A text to label, or to search --documents with.")
+@click.option("--node", help="A node to label.")
 @click.option("--user", help="A user to recommend to.")
 @click.option("--item", "items", multiple=True, help="An item that a new user, or --user, likes.")
 @click.option("--queries", type=PATH, help="A table of queries, or texts one a line.")

@@ -16,6 +16,7 @@ from starflow.arrays.keys import mixed
 from starflow.arrays.ragged import Ragged
 from starflow.data.bags import Bag, Bags
 from starflow.data.names import Names, as_names, composed, hashes, rewrite, to_numpy
+from starflow.data.vectors import spelt, vector_bags
 from starflow.options import Options
 
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -40,9 +41,10 @@ def split_at_spaces(texts: Names) -> Bags:
 class Tokenizer(Options):
     """Turns text into bags of tokens. Call it on an Arrow array, or `bags` on plain values."""
 
-    tokens: Literal["unicode", "space", "whole"] = "unicode"
+    tokens: Literal["unicode", "space", "whole", "vector"] = "unicode"
     """`space` splits text at spaces. `unicode` also splits off punctuation, and splits scripts
-    without spaces, such as Chinese, into characters. `whole` keeps each text as one token."""
+    without spaces, such as Chinese, into characters. `whole` keeps each text as one token.
+    `vector` reads it as the numbers of a vector, and is chosen for a column of arrays."""
     normalize: Literal["casefold", "compose", "starspace", "none"] = "casefold"
     """`casefold` ignores case and Unicode variants. `compose` only unifies how accents are encoded.
     `starspace` is the original StarSpace's `-normalizeText`."""
@@ -58,7 +60,12 @@ class Tokenizer(Options):
     """The character between a token and its weight."""
 
     def __call__(self, texts: Names) -> Bags:
-        return self.refine(self.split(texts))
+        return vector_bags(texts) if self.tokens == "vector" else self.refine(self.split(texts))
+
+    @property
+    def gives_words(self) -> bool:
+        """As against features with real values."""
+        return not self.weights and self.tokens != "vector"
 
     def split(self, texts: Names) -> Bags:
         if self.tokens == "whole":
@@ -67,6 +74,8 @@ class Tokenizer(Options):
 
     def bags(self, given: Iterable[Bag]) -> Bags:
         """From plain values, as a query would be: a string is a text, and the rest hold tokens."""
+        if self.tokens == "vector":
+            return vector_bags(spelt(given))
         given = list(given)
         texts = [bag for bag in given if isinstance(bag, str)]
         chunks = iter(self.split(as_names(texts)).to_arrow().to_pylist())

@@ -102,6 +102,8 @@ class Model(Embeddings):
         relation: Any = None,
         tail: Any = None,
         text: str | None = None,
+        vector: Any = None,
+        node: Any = None,
         user: Any = None,
         items: Iterable[Any] | None = None,
         documents: Iterable[str] | None = None,
@@ -115,13 +117,17 @@ class Model(Embeddings):
 
         Give two of `head`, `relation` and `tail` (in a network, `head` alone); or `text`, with
         the `documents` to search if it is no classifier and has no `index`; or a `user`, the
-        `items` that a user likes, or both. `among` limits the answers to these names.
+        `items` that a user likes, or both; or a `node` or a `vector` to label. `among` limits the
+        answers to these names.
         Known answers are left out unless `keep_known`; so are those less likely than `threshold`.
         """
-        query = {"head": head, "relation": relation, "tail": tail, "text": text, "user": user}
+        query = {"head": head, "relation": relation, "tail": tail, "text": text}
+        query |= {"node": node, "user": user}
         columns = {role: [value] for role, value in query.items() if value is not None}
         if any(isinstance(value, list | np.ndarray) for value in query.values()):
             raise StarflowError("predict answers one query; give lists to predict_many")
+        if vector is not None:
+            columns["vector"] = [vector]
         if items is not None:
             columns["items"] = [requests.column(items).to_pylist()]
         request = requests.Request(self.tasks, k, keep_known, threshold, task, documents, among)
@@ -145,8 +151,8 @@ class Model(Embeddings):
 
         `queries` is a data frame, an Arrow table or a mapping of columns, named as the arguments
         of `predict` are. In a table of triples, each row leaves one of its three roles empty.
-        It may also be a list of texts, users, nodes, baskets, triples or mappings. A query with an
-        unknown name gets one row, with a `note` and no answer; if all do, that is an error.
+        It may also be a list of texts, users, vectors, nodes, baskets, triples or mappings. A query
+        with an unknown name gets one row, with a `note` and no answer; if all do, that is an error.
         """
         request = requests.Request(self.tasks, k, keep_known, threshold, task, documents, among)
         return query_table.answered(request, queries)

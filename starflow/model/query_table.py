@@ -11,8 +11,14 @@ import pyarrow.compute as pc
 from starflow.data.bags import Bags
 from starflow.data.facts import ROLES
 from starflow.data.names import to_numpy
+from starflow.data.vectors import spelt
 from starflow.errors import StarflowError
 from starflow.model.requests import QUERY_COLUMNS, Columns, Request, column
+
+
+def _reads_vectors(request: Request) -> bool:
+    spec = request.tasks.first(request.task, "predict").spec
+    return spec.kind == "records" and spec.tokenizer.tokens == "vector"
 
 
 def _of_list(request: Request, queries: Sequence[Any]) -> Columns:
@@ -27,9 +33,13 @@ def _of_list(request: Request, queries: Sequence[Any]) -> Columns:
         if {len(query) for query in queries} != {3}:
             raise StarflowError("a query is (head, relation, tail), with None for one of them")
         return dict(zip(ROLES, zip(*queries, strict=True), strict=True))
+    if _reads_vectors(request):
+        return {"vector": queries}
     if any(several):
         return {"items": queries}
-    return {"text" if spec.kind == "records" else "head" if spec.reverse else "user": queries}
+    if spec.kind == "records":
+        return {"node" if spec.tokenizer.tokens == "whole" else "text": queries}
+    return {"head" if spec.reverse else "user": queries}
 
 
 def _table(request: Request, queries: Any) -> Any:
@@ -38,6 +48,8 @@ def _table(request: Request, queries: Any) -> Any:
         queries = _of_list(request, getattr(queries, "to_pylist", lambda: list(queries))())
     names = getattr(queries, "column_names", None) or list(queries)
     given = {role: queries[role] for role in QUERY_COLUMNS if role in names}
+    if "vector" in names and (not given or _reads_vectors(request)):
+        return pa.table({"vector": spelt(queries["vector"])})
     if not given:
         raise StarflowError(f"the queries have none of the columns {', '.join(QUERY_COLUMNS)}")
     if "items" in given:
@@ -78,5 +90,6 @@ def answered(request: Request, queries: Any) -> Any:
     ):
         found = _answers(request, asked)  # nothing is known, so the error says more than the notes
     for place, role in enumerate(asked.column_names, 1):
-        found = found.add_column(place, role, asked[role].take(found["query"]))
+        if role != "vector":  # which is long, and says nothing to a reader
+            found = found.add_column(place, role, asked[role].take(found["query"]))
     return found

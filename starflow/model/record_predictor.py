@@ -8,6 +8,7 @@ from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
 from starflow.data.bags import Bags
 from starflow.data.names import Names, find
+from starflow.errors import StarflowError
 from starflow.model.answers import Answers
 from starflow.model.candidates import Candidates
 from starflow.model.document_index import DocumentIndex
@@ -25,7 +26,10 @@ class RecordPredictor(Predictor[RecordSpec]):
 
     def rows(self, bags: Bags) -> Ragged:
         """Tokenised text as rows. Unknown words are ignored."""
-        return self.model.vocabulary.text(self.spec.namespaces[0], bags, self.spec.tokenizer)
+        rows = self.model.vocabulary.text(self.spec.namespaces[0], bags, self.spec.tokenizer)
+        if self.spec.tokenizer.tokens == "vector" and len(bags.lists.items) and not len(rows.items):
+            raise StarflowError(f"the model learned from no vectors of {len(bags.names)} numbers")
+        return rows
 
     def read(self, texts: Names) -> Ragged:
         return self.rows(self.spec.tokenizer(texts))

@@ -17,6 +17,7 @@ from starflow.data.bags import Bags
 from starflow.data.dataset import only
 from starflow.data.facts import ROLES
 from starflow.data.names import Names, as_names, to_numpy
+from starflow.data.vectors import spelt
 from starflow.errors import StarflowError
 from starflow.model.answers import Answers
 from starflow.model.candidates import Candidates, runs_of
@@ -31,7 +32,7 @@ from starflow.model.record_predictor import RecordPredictor
 from starflow.model.specs import Side
 from starflow.model.tasks import Tasks
 
-QUERY_COLUMNS = (*ROLES, "text", "user", "items")
+QUERY_COLUMNS = (*ROLES, "text", "user", "items", "node")
 """The columns that a table of queries may have."""
 Columns = Mapping[str, Any]
 Notes = dict[int, str]  # by row, why a query has no answer
@@ -199,13 +200,20 @@ class Request:
         """For queries that all give the same roles: groups of their rows, each with its answers."""
         top(self.k)
         roles = set(given)
-        if roles == {"text"}:
+        if roles == {"vector"}:
+            task = self.tasks.records(
+                self.task, "read vectors", lambda s: s.tokenizer.tokens == "vector"
+            ).name
+            groups = [replace(self, task=task)._text(spelt(given["vector"]).fill_null(""))]
+        elif roles == {"text"}:
             groups = [self._text(as_names(given["text"]).fill_null(""))]
         elif self.documents is not None:
             raise StarflowError("documents are searched with a text; give `text` alone")
         elif roles in ({"items"}, {"items", "user"}):
             users = as_names(given["user"]) if "user" in roles else None
             groups = self._items(Bags.of(given["items"]), users)
+        elif roles == {"node"}:
+            groups = [self._nodes(as_names(given["node"]).fill_null(""))]
         elif roles == {"user"}:
             groups = self._users(given["user"])
         elif roles in ({"head"}, {"tail"}):
@@ -220,7 +228,7 @@ class Request:
         else:
             raise StarflowError(
                 f"a query gives {', '.join(given) or 'nothing'}; give two of head, relation and "
-                "tail; or text; or user, items or both"
+                "tail; or text; or node; or user, items or both"
             )
         return [(rows, self._likely(answers)) for rows, answers in groups]
 
@@ -312,6 +320,17 @@ class Request:
             lambda spec: not spec.documents,
         )
         return self._among_names(task.calibrated, Queries(task.read(texts)))
+
+    def _nodes(self, nodes: Names) -> tuple[Array, Answers]:
+        task = self.tasks.records(self.task, "label nodes", lambda s: s.tokenizer.tokens == "whole")
+        namespace, vocabulary = task.spec.namespaces[0], task.model.vocabulary
+        rows = (vocabulary.lookup if self.lenient else vocabulary.require)(namespace, nodes)
+        every, answers = self._among_names(
+            task.calibrated, Queries(Ragged.singles(rows).keep(rows >= 0))
+        )
+        strays = zip(rows, nodes.to_pylist(), strict=True)
+        notes = [f"unknown {namespace} {name!r}" if row < 0 else None for row, name in strays]
+        return every, replace(answers, notes=notes)
 
     def _search(
         self, task: RecordPredictor, texts: Names, index: DocumentIndex

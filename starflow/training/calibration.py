@@ -24,7 +24,7 @@ def calibrate(model: Model, data: Mapping[str, Data], settings: TrainSettings) -
     """They go in the model's notes, which `refit` keeps."""
     for name, records in only(Records, data).items():
         predictor = model.tasks.records(name)
-        if records.documents and not records.tokenizer.weights:
+        if records.documents and records.tokenizer.gives_words:
             shares = model.notes.setdefault("lexical", {})
             shares[name] = _LEXICAL if settings.lexical is None else settings.lexical
             if settings.lexical is None and (held := _held_out(records, predictor)):

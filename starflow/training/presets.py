@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from starflow.core import Objective, Scoring
 from starflow.errors import unknown
 from starflow.training.settings import Preset, TrainSettings
@@ -39,6 +41,8 @@ class TaskSize:
     def __init__(self, task: TrainingTask, preset: Preset) -> None:
         self.examples, self.candidates = len(task.records.members.items), len(task.candidates)
         self.preset = preset
+        weights = task.records.bags and task.records.bags.weights
+        self.has_vectors = isinstance(weights, np.ndarray) and bool((weights < 0).any())
 
     def pick(self, fast: Value, balanced: Value, best: Value) -> Value:
         return {"fast": fast, "balanced": balanced, "best": best}[self.preset]
@@ -127,6 +131,7 @@ def _labels(size: TaskSize) -> Recipe:
         "learning_rate": 0.2 if few else 0.3,
         "regularizer": "l2",
         "regularization": 0.04 if few else 0.02,
+        "dropout": 0.5 if size.has_vectors else 0,  # an encoder's dimensions are redundant
     }
 
 

@@ -5,6 +5,7 @@ from pydantic import PrivateAttr
 from starflow import Adapter, Run, Source, StarflowError, Tokenizer, Triples
 from starflow.api import Count, Data, Names, NonNegative, datasets, only
 from starflow_plugins.adapters import nodes, triples
+from starflow_plugins.adapters.arrays import as_table
 from starflow_plugins.reading import TableOptions
 
 
@@ -16,7 +17,8 @@ class FeaturesAdapter(Tokenizer, TableOptions, Adapter):
 
     path: Source
     """A table such as `movieId,title,genres,year`. One column holds the names, and a name may have
-    many rows. The others are text, a label to show, tags, or attributes."""
+    many rows. The others are text, a label to show, tags, or attributes, such as vectors. For
+    vectors alone, also an npz file of `names` and `vectors`, or such a pair in Python."""
     namespace: str | None = None
     """The set of names that the table describes, such as `user`. By default, the first task's
     entities or items."""
@@ -51,7 +53,7 @@ class FeaturesAdapter(Tokenizer, TableOptions, Adapter):
         if self.has_ngrams:
             raise StarflowError(f"{self.key}: features take no n-grams")
         features, labels = nodes.read_nodes(
-            self.path,
+            [as_table(source, "vector", "name") for source in self.path],
             self,
             self.reading,
             self._known,

@@ -5,26 +5,39 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from numbers import Real
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from starflow import (
     Features,
     Labels,
-    Records,
     Source,
     SplitAdapter,
     StarflowError,
-    Tokenizer,
     Triples,
 )
-from starflow.api import TEXT, Count, Data, NonNegative, Walks, Words, as_names, as_text, composed
+from starflow.api import (
+    TEXT,
+    Count,
+    Data,
+    Names,
+    NonNegative,
+    Walks,
+    Words,
+    as_names,
+    as_text,
+    composed,
+    only,
+)
+from starflow_plugins.adapters.arrays import as_table
 from starflow_plugins.adapters.attributes import attribute, merged
 from starflow_plugins.adapters.edges import EDGES, facts_in, true_rows
 from starflow_plugins.adapters.graph_files import graph_format, read_graph
+from starflow_plugins.adapters.node_labels import labelled, set_apart, with_neighbours
 from starflow_plugins.adapters.nodes import beside_edges
 from starflow_plugins.reading import (
     File,
@@ -58,10 +71,6 @@ def _both_ways(links: Any) -> Any:
     return links.drop_columns("directed")
 
 
-def _values(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
-
-
 class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
     """A network: a networkx graph, an edge list, GraphML, GML, GEXF, Pajek or node-link JSON."""
 
@@ -90,7 +99,14 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
     add_names: bool = False
     """Whether a node that has features but no edge gets a vector, and can be an answer."""
     label: str | None = None
-    """A node attribute to predict, such as `club`. It adds node classification as a second task."""
+    """A node attribute, or a column of `nodes`, to predict, such as `club`."""
+    label_split: str | None = None
+    """An attribute or column that says whether a node's label is for `train`, `valid` or `test`.
+    Any other node's label is not used."""
+    hops: Annotated[int, Field(ge=0, le=16)] = 3
+    """For predicting `label`, how often a node's features are averaged with its neighbours'."""
+    links: bool | None = None
+    """Whether edges are learned beside a `label`. By default only if nodes have no features."""
     walks: bool | None = None
     """Whether nodes are also learned from random walks, as in DeepWalk. By default they are, unless
     edges have relations."""
@@ -130,11 +146,51 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
             walks=Walks(max(self.walk_length, 2), self.window) if self.walks else None,
         )
         linked = data.names[self.namespace]
-        found = {"": data} | self._nodes(graphs, set(linked.to_pylist()) if graphs else set())
-        if self.nodes:
-            settings = self._settings("word")
-            found |= beside_edges(self.nodes, self, self.reading, linked, **settings)
-        return found
+        nodes = {
+            composed(as_text(n)): attributes
+            for graph in graphs
+            for n, attributes in graph.nodes(data=True)
+        }
+        found = {"": data} | self._nodes(nodes, set(linked.to_pylist()) if graphs else set())
+        labels, tables = self._labels(nodes)
+        if tables:
+            found |= beside_edges(tables, self, self.reading, linked, **self._settings("word"))
+        return self._classifying(data, found, labels) if self.label else found
+
+    def _labels(self, nodes: dict[str, Any]) -> tuple[list[list[Names]], list[Any]]:
+        """Columns of nodes, labels and any splits; and the tables of nodes, less those."""
+        tables, keys = (
+            [as_table(each, "vector", "name") for each in self.nodes or ()],
+            [key for key in (self.label, self.label_split) if key],
+        )
+        if not self.label:
+            return [], tables
+        if self.label in self.features:
+            raise StarflowError(f"{self.key}: the label {self.label!r} cannot be a feature too")
+        if tables and not any(self.label in attributes for attributes in nodes.values()):
+            return set_apart(tables, keys, self)
+        return [[as_names(list(nodes)), *(self._cells(nodes, key) for key in keys)]], tables
+
+    def _classifying(
+        self, graph: Triples, found: dict[str, Data], labels: list[list[Names]]
+    ) -> dict[str, Data]:
+        """Without features, labels are learned from the vectors that the edges give the nodes."""
+        described = list(only(Features, found).values())
+        if not described and self.links is not False:
+            return found | {"labels": labelled(labels, graph.names[self.namespace], self.namespace)}
+        namespace = f"labelled_{self.namespace}" if self.links else self.namespace
+        features = with_neighbours(graph, described, self.hops, namespace)
+        task = labelled(labels, features.names, namespace)
+        if self.links:
+            return found | {"labels": task, "neighbours": features}
+        self.reading.note("only labels are learned; to predict edges too, set `links: true`")
+        return {"": task, "neighbours": features, **only(Labels, found)}
+
+    def _cells(self, nodes: dict[str, Any], key: str) -> Names:
+        if not any(key in attributes for attributes in nodes.values()):
+            there = ", ".join(sorted(set(map(str, chain(*nodes.values()))))) or "none"
+            raise StarflowError(f"{self.key}: no node has the attribute {key!r}; they have {there}")
+        return as_cells([attributes.get(key) for attributes in nodes.values()])
 
     def _settings(self, features: str) -> dict[str, Any]:
         """Of the nodes' Features, which have this namespace."""
@@ -204,37 +260,14 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
             columns["time"] = clock.times(as_names([edge[2].get(key, "") for edge in edges]))
         return pa.table(columns)
 
-    def _nodes(self, graphs: list[Any], linked: set[str]) -> dict[str, Data]:
-        nodes = {
-            composed(as_text(n)): attributes
-            for graph in graphs
-            for n, attributes in graph.nodes(data=True)
-        }
-        for key in [*self.features, *filter(None, [self.label])]:
-            if not any(key in attributes for attributes in nodes.values()):
-                there = ", ".join(sorted(set(map(str, chain(*nodes.values()))))) or "none"
-                raise StarflowError(
-                    f"{self.key}: no node has the attribute {key!r}; they have {there}"
-                )
+    def _nodes(self, nodes: dict[str, Any], linked: set[str]) -> dict[str, Data]:
         lonely = [name for name in nodes if name not in linked]
         self.reading.skip("a node without edges", len(lonely), lonely[0] if lonely else None)
         extras: dict[str, Data] = {}
         if self.features:
-            cells = {key: [each.get(key) for each in nodes.values()] for key in self.features}
-            bags = merged([attribute(key, as_cells(cells[key])) for key in self.features])
+            bags = merged([attribute(key, self._cells(nodes, key)) for key in self.features])
             extras["features"] = Features(
                 as_names(list(nodes)), bags, **self._settings("attribute")
-            )
-        if self.label:
-            rows = [
-                (name, map(as_text, _values(attributes[self.label])))
-                for name, attributes in nodes.items()
-                if self.label in attributes and name in linked
-            ]
-            extras["labels"] = Records(
-                rows,
-                namespaces=(self.namespace, "label"),
-                tokenizer=Tokenizer(tokens="whole", normalize="compose"),
             )
         shown = {
             name: str(attributes["label"])

@@ -25,6 +25,7 @@ from starflow.api import (
     split_at_spaces,
     to_numpy,
 )
+from starflow_plugins.adapters.arrays import are_vectors, as_table, words_or_vectors
 from starflow_plugins.adapters.attributes import listed
 from starflow_plugins.adapters.text_tables import (
     SCHEMA,
@@ -108,7 +109,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         splits = {}
         for split, sources in unpacked(self.sources).items():
             parts = [
-                part for source in opened(sources) for part in self._records(source) if len(part)
+                part
+                for source in opened(as_table(each, "text", "label") for each in sources)
+                for part in self._records(source)
+                if len(part)
             ]
             if len({(part.groups is None, part.inputs is None) for part in parts}) > 1:
                 raise StarflowError(f"{self.key}: {self.describe(split)} are not in one format")
@@ -124,11 +128,11 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             raise StarflowError(f"{self.key}: the splits are not in one format; set `format`")
         running = self.pairing == "window"
         labelled = self.pairing == "input-label" and splits["train"].groups is None
-        if labelled and not self.weights and "ngrams" not in self.model_fields_set:
+        if labelled and self.gives_words and "ngrams" not in self.model_fields_set:
             self.ngrams = 2
         is_open = self.tokens == "unicode" and "char_ngrams" not in self.model_fields_set
         inputs = splits["train"].inputs
-        if labelled and is_open and not self.weights and inputs is not None:
+        if labelled and is_open and self.gives_words and inputs is not None:
             self.char_ngrams = 3 if inputs.lists.sizes.mean() <= _SHORT else 0
         if running and "min_count" not in self.model_fields_set:
             self.min_count = 5
@@ -176,7 +180,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             schema = SCHEMA if self.pairing == "input-label" else UNLABELLED
             return [
                 self._usable(self._with_source(self._from_table(table), table), table.lines)
-                for table in Table.joined(read_tables([source], schema, self, self.reading))
+                for table in map(
+                    words_or_vectors,
+                    Table.joined(read_tables([source], schema, self, self.reading)),
+                )
             ]
         if self.format is None:
             self.reading.note(f"{lines.source} is read as {form}")
@@ -225,6 +232,8 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         return chunks.keep(~marks), weights
 
     def _bags(self, texts: Names) -> Bags:
+        if self.tokens == "vector":
+            return self._tokenizer(texts)
         chunks, weights = self._own_weights(split_at_spaces(texts))
         bags = self._tokenizer.refine(chunks)
         if weights is None:
@@ -298,6 +307,9 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         return RecordSet(bags.take(np.flatnonzero(wanted)), inputs, groups)
 
     def _from_table(self, table: Table) -> RecordSet:
+        if "tokens" not in self.model_fields_set and are_vectors(table.parts["text"]):
+            self.tokens = "vector"
+            self.reading.note("the texts are read as vectors")
         texts = pc.replace_substring(table.columns["text"], LIST_SEPARATOR, " ")
         if self.pairing == "window":
             return RecordSet(self._bags(texts))

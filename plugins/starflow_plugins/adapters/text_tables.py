@@ -52,14 +52,14 @@ def _guess_labelled(columns: Columns) -> Guess:
 
 
 SCHEMA = TableSchema(
-    {"text": TEXTS, "label": LABELS, "weight": "", "time": TIMES},
+    {"text": f"{TEXTS} embedding vector", "label": LABELS, "weight": "", "time": TIMES},
     ("text", "label"),
     prose=("text", "label"),
     numbers={"weight": 0},
     guess=_guess_labelled,
 )
 UNLABELLED = TableSchema(
-    {"text": TEXTS, "label": LABELS, "time": TIMES},
+    {"text": f"{TEXTS} embedding vector", "label": LABELS, "time": TIMES},
     ("text",),
     prose=("text", "label"),
     guess=_guess_texts,

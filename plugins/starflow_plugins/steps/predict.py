@@ -17,7 +17,7 @@ from starflow.api import (
     to_numpy,
     write_table,
 )
-from starflow_plugins.adapters import edges, ratings, text_tables
+from starflow_plugins.adapters import arrays, edges, ratings, text_tables
 from starflow_plugins.reading import (
     LIST_SEPARATOR,
     File,
@@ -35,7 +35,8 @@ def _schema(model: Model, task: str | None) -> TableSchema | None:
     """What a table of queries for this model holds; None for lines of text."""
     first = model.tasks.first(task, "predict")
     if first.spec.kind != "links":
-        return None
+        is_of_nodes = first.spec.tokenizer.tokens == "whole"
+        return TableSchema({"node": "id name"}, ("node",)) if is_of_nodes else None
     if first.spec.relations:
         aliases = {role: edges.TRIPLES.aliases[role] for role in ("head", "relation", "tail")}
         return TableSchema(aliases, ())
@@ -60,6 +61,8 @@ class Predict(TableOptions, Step):
     """The tail of a fact to complete."""
     text: str | None = None
     """A text to label, or to search `documents` with."""
+    node: str | None = None
+    """A node of a network to label."""
     user: str | None = None
     """A user to recommend items to."""
     items: Words | None = None
@@ -103,7 +106,8 @@ class Predict(TableOptions, Step):
             if isinstance(source, File) and detect_format(source) in text_tables.TABLE_FORMATS:
                 tables = read_tables([source], text_tables.UNLABELLED, self, reading)
                 parts += [
-                    pc.replace_substring(t.columns["text"], LIST_SEPARATOR, " ") for t in tables
+                    pc.replace_substring(t.columns["text"], LIST_SEPARATOR, " ")
+                    for t in map(arrays.words_or_vectors, tables)
                 ]
             else:
                 parts += [lines.texts for lines in read_lines(source, self.encoding)]
@@ -115,11 +119,9 @@ class Predict(TableOptions, Step):
 
     def _answerable(self, table: Table, model: Model, reading: Reading) -> Any:
         """The queries whose names the model has. Any other is a bad row, but a user may be new."""
-        task = model.tasks.links(self.task)
+        namespaces = model.tasks.first(self.task, "predict").spec.namespaces
         for role in (role for role in table.parts if role != "user"):
-            space = (
-                role if role == "relation" else task.namespace("tail" if role == "tail" else "head")
-            )
+            space = role if role == "relation" else namespaces[role == "tail"]
             names = _unasked(table.columns[role])
             unknown = model.vocabulary.lookup(space, names) < 0
             unknown &= to_numpy(pc.not_equal(names, ""))
@@ -171,9 +173,9 @@ def _unasked(names: Any) -> Any:
 
 def _everyone(model: Model, task: str | None) -> Any:
     """The heads that the task trained on, and not those that only other tasks have."""
-    asked = model.tasks.links(task)
-    names = model.vocabulary.names[asked.namespace("head")]
-    if not model.has_known:
+    asked = model.tasks.first(task, "predict")
+    names = model.vocabulary.names[asked.spec.namespaces[0]]
+    if not model.has_known or asked.spec.kind != "links":
         return names
     span = model.vocabulary.spans[asked.namespace("head")]
     links = model.known.links

@@ -96,7 +96,9 @@ def test_node_attributes_become_features_and_labels():
             {"colour": f"c{node[1]}"} | ({"club": f"club{node[1]}"} if node[-1] != "3" else {})
         )
     graph.add_node("new", colour="c4")
-    model = starflow.train("graph", graph, features="colour", label="club", add_names=True)
+    model = starflow.train(
+        "graph", graph, features="colour", label="club", add_names=True, links=True
+    )
     assert model.predict(text="n2.3")[0].name == "club2"
     assert {p.name[:2] for p in model.predict(head="new", k=5)} == {"n4"}
 
