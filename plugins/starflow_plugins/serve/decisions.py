@@ -56,13 +56,16 @@ class Decisions:
 
     @classmethod
     def of_run(cls, model: Path) -> Self:
-        """The last file that the run's workflow gave as `decisions`, or a new one by the model."""
+        """The last file that the run's workflow gave as `decisions`, if it can be added to; or else
+        one beside the model."""
         folder = model if model.is_dir() else model.parent
         path = folder / "decisions.jsonl"
-        with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
+        with suppress(StarflowError, OSError, yaml.YAMLError, LookupError, TypeError):
             for step in yaml.safe_load((folder / "workflow.yaml").read_bytes())["steps"]:
                 if isinstance(step, dict) and (given := step.get("triples", {}).get("decisions")):
-                    path = Path(given if isinstance(given, str) else given[-1])
+                    last = Path(given if isinstance(given, str) else given[-1])
+                    format_of(last.name)
+                    path = last if _read(last)[1] else path
         return cls(path)
 
     def read(self) -> dict[Fact, Verdict]:

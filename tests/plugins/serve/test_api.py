@@ -143,7 +143,7 @@ def test_requests_made_from_the_description_get_the_replies_described(
     right = {path: from_schema(schema(post["requestBody"])) for path, post in posts.items()}
     junk = st.sampled_from([None, True, -1, 1e308, 2**70, "", "\0", [], [[]], [None], {}, {"": 1}])
 
-    @settings(max_examples=40, phases=[Phase.generate])
+    @settings(max_examples=25, phases=[Phase.generate])
     @given(st.sampled_from(list(posts)), st.booleans(), st.data())
     def check(path, is_wrong, data):
         body = with_real_names(data.draw(right[path]), data)

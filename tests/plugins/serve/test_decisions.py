@@ -81,4 +81,6 @@ def test_verdicts_go_to_the_file_that_the_run_read(write, tmp_path):
     steps = [{"triples": {"path": "graph.tsv", "decisions": "mine.tsv"}}]
     starflow.run({"steps": steps}, out="run")
     assert Decisions.of_run(Path("run")).path == tmp_path / "mine.tsv"
+    write("mine.tsv", "head\trelation\ttail\tscore\tverdict\na\tr\tb\t1\taccepted\n")
+    assert Decisions.of_run(Path("run")).path == Path("run/decisions.jsonl")
     assert Decisions.of_run(Path("model.safetensors")).path == Path("decisions.jsonl")
