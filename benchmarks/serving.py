@@ -58,6 +58,15 @@ async def clients(port: int, queries: Iterator[dict[str, str]]) -> list[tuple]:
     return replies
 
 
+def is_same(answers: list[dict], predictions: list[starflow.Prediction]) -> bool:
+    """The last digits of a reranked score depend on how many queries were ranked with it."""
+    ours, theirs = (
+        {a["name"]: a["score"] for a in answers},
+        {p.name: p.score for p in predictions},
+    )
+    return ours.keys() == theirs.keys() and all(abs(ours[n] - theirs[n]) < 1e-5 for n in ours)
+
+
 def load(options: argparse.Namespace) -> None:
     model = starflow.load(options.model)
     names = set(model.names())
@@ -80,9 +89,8 @@ def load(options: argparse.Namespace) -> None:
                     "per processor second": REQUESTS / (after - before),
                     "median ms": 1000 * float(np.median([reply[2] for reply in replies])),
                     "memory": memory,
-                    "unlike Python's, of 100": sum(
-                        json.loads(body)
-                        != {"answers": [p._asdict() for p in model.predict(**query)]}
+                    "like Python's, of 100": sum(
+                        is_same(json.loads(body)["answers"], model.predict(**query))
                         for query, body, _ in replies[:: REQUESTS // 100]
                     ),
                 }
