@@ -1,7 +1,6 @@
 """The `rerank` step."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -41,13 +40,12 @@ class Rerank(Step):
             if step.name == "calibrate":
                 raise StarflowError("it changes the scores that `calibrate` fits; rerank before it")
 
-    def _facts(self, run: Run, predictor: LinkPredictor, kind: Literal["valid", "false"]) -> Links:
-        """Those that the model has the names of, and has not learned."""
+    def _held_out(self, run: Run, predictor: LinkPredictor) -> Links:
+        """The validation facts that the model has the names of, and has not learned."""
         data, model = run.data.get(predictor.name), predictor.model
-        if not isinstance(data, Triples):
+        if not isinstance(data, Triples) or "valid" not in data.splits:
             return Links.stacked([])
-        given = data.splits.get("valid") if kind == "valid" else data.false_facts
-        facts = Links.stacked([]) if given is None else FactRows(model.vocabulary, data).seen(given)
+        facts = FactRows(model.vocabulary, data).seen(data.splits["valid"])
         facts = facts.take(np.isin(facts.relation, predictor.graph.relation_rows))
         return facts.take(~model.known.holds(facts, learned=True))
 
@@ -70,7 +68,7 @@ class Rerank(Step):
         )
         if why:
             return run.note(f"{self.key}: left out, as {why}")
-        facts = self._facts(run, predictor, "valid")
+        facts = self._held_out(run, predictor)
         if len(facts.left) < _FEWEST:
             done = "kept the earlier one" if self._keep_earlier(run, predictor) else "left out"
             return run.note(
@@ -82,7 +80,7 @@ class Rerank(Step):
         run.progress(self.key, 0.5, "")
         before, after, helps = fitter.fit_ranker()
         run.progress(self.key, 0.8, "")
-        fitter.fit_prior(self._facts(run, predictor, "false")).keep()
+        fitter.fit_prior(predictor.marked("rejected")).keep()
         model.add_learned(predictor.fingerprints(facts))
         predictor.spec.calibration = None
         predictor.forget_rescorer()

@@ -120,7 +120,8 @@ class SecondStage(Rescorer):
     def carry_over(self, predictor: LinkPredictor) -> None:
         if not path_obstacle(predictor.model, predictor.spec):
             before, after = (each.graph.core.sizes.sum() for each in (self.predictor, predictor))
-            self.moved_to(predictor, (after / before - 1) / self.settings.held_share).keep()
+            refitted = (after / before - 1) / self.settings.held_share
+            self.moved_to(predictor, max(refitted, self.settings.refitted)).keep()
 
     @cached_property
     def shortlister(self) -> Shortlister:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,6 +178,19 @@ def test_discovery_lists_what_is_plainly_missing_before_second_answers():
     rows = Discover(k=200, evidence=False).find(model)[0].to_pylist()
     assert len(hidden & {(row["head"], row["relation"], row["tail"]) for row in rows}) >= 140
     assert model.predict(head="person500", relation="born_in")[0].probability < 0.02
+
+
+def test_rejected_facts_make_others_like_them_less_likely():
+    missing = {f"person{i}" for i in range(200)}
+    every = planted.birthplaces(1000, 20)
+    facts = [fact for fact in every if fact[1] == "born_in" or fact[0] not in missing]
+    guesses = [(h, "lives_in", t) for h, r, t in every if r == "born_in" and h in missing]
+    Path("no.csv").write_text(planted.table([(*fact, "rejected") for fact in guesses[:100]], ","))
+    plain, taught = (
+        starflow.train("triples", facts, preset="fast", **options).probabilities(guesses[100:])
+        for options in ({}, {"decisions": "no.csv"})
+    )
+    assert taught.mean() < 0.7 * plain.mean()
 
 
 def test_doubtful_facts_are_those_against_the_paths():
