@@ -64,7 +64,9 @@ def search(options: Namespace) -> None:
     theirs, their_seconds = spent(bm25, many)
     show("indexing, s", {"starflow": spent(model.index, many)[1], "bm25s": their_seconds})
     ways = {
-        "starflow": lambda texts: model.predict_many(texts, k=10),
+        "starflow": lambda texts: (
+            model.predict_many(texts) if texts[1:] else model.predict(text=texts[0])
+        ),
         "bm25s": lambda texts: theirs(texts, 10),
     }
     for name, batches in {"at once": [questions], "singly": [[q] for q in questions]}.items():

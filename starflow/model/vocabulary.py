@@ -11,7 +11,17 @@ from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
 from starflow.core import NameIndex
 from starflow.data.bags import Bags
-from starflow.data.names import Names, as_names, as_text, composed, find, indexed, rewrite, to_numpy
+from starflow.data.names import (
+    Names,
+    as_names,
+    as_text,
+    buffers,
+    composed,
+    find,
+    indexed,
+    rewrite,
+    to_numpy,
+)
 from starflow.data.tokenizer import Tokenizer
 from starflow.display import shortened
 from starflow.errors import StarflowError, UnknownNameError, did_you_mean, unknown
@@ -51,11 +61,19 @@ class Vocabulary:
             raise unknown("namespace", namespace, self.namespaces)
         return self.spans[namespace]
 
+    def _index(self, namespace: str) -> NameIndex:
+        if namespace not in self._indexes:
+            self._indexes[namespace] = indexed(self.names[namespace])
+        return self._indexes[namespace]
+
     def find(self, namespace: str, names: Names) -> Array:
         """The row of each name, spelt exactly so, or -1."""
         if namespace not in self.names:
             return np.full(len(names), -1, np.int32)
-        places = find(names, self.names[namespace])
+        if namespace in self._indexes and not names.null_count:
+            places = self._indexes[namespace].codes(*buffers(as_names(names)), add=False)
+        else:
+            places = find(names, self.names[namespace])
         return np.where(places < 0, places, places + self.spans[namespace].start)
 
     def spelling(self, name: str) -> str:
@@ -74,9 +92,7 @@ class Vocabulary:
 
     def find_one(self, namespace: str, name: object) -> int:
         """As `lookup`, for one name."""
-        start, name = self.span(namespace).start, as_text(name)
-        if (index := self._indexes.get(namespace)) is None:
-            index = self._indexes[namespace] = indexed(self.names[namespace])
+        start, name, index = self.span(namespace).start, as_text(name), self._index(namespace)
         if (place := index.code(name)) < 0 and (place := index.code(self.spelling(name))) < 0:
             return -1
         return start + place
@@ -126,6 +142,8 @@ class Vocabulary:
 
     def text(self, namespace: str, bags: Bags, tokenizer: Tokenizer) -> Ragged:
         """Tokenised text as lists of rows, n-grams included."""
+        if namespace in self.names:
+            self._index(namespace)  # queries come one by one, and a scan for each is slow
         return self.bags(namespace, bags, ngrams_of(namespace, bags, tokenizer))
 
     def map_to(self, other: "Vocabulary") -> Array:

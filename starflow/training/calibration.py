@@ -16,8 +16,11 @@ from starflow.training.settings import TrainSettings
 _SAMPLE = 1000  # records
 _TOP = 10  # labels that are listed for a text
 _TEMPERATURE = 0.65  # training's regulariser leaves a model too unsure
-_LEXICAL = 0.9
-_SHARES = np.array([0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98])  # each score always has a say
+# The usual share of BM25. A query has the words of its answer more often than a text has those of
+# a related text.
+_FOR_ANSWERS, _FOR_RELATED = 0.9, 0.5
+# Neither score is ever left out, as each finds documents that the other cannot.
+_SHARES = np.array([0.05, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98])
 
 
 def calibrate(model: Model, data: Mapping[str, Data], settings: TrainSettings) -> None:
@@ -26,9 +29,10 @@ def calibrate(model: Model, data: Mapping[str, Data], settings: TrainSettings) -
         predictor = model.tasks.records(name)
         if records.documents and records.tokenizer.gives_words:
             shares = model.notes.setdefault("lexical", {})
-            shares[name] = _LEXICAL if settings.lexical is None else settings.lexical
+            usual = _FOR_ANSWERS if records.pairing == "input-label" else _FOR_RELATED
+            shares[name] = usual if settings.lexical is None else settings.lexical
             if settings.lexical is None and (held := _held_out(records, predictor)):
-                shares[name] = _lexical_share(held, predictor)
+                shares[name] = _lexical_share(held, predictor, usual)
         if settings.calibrate and predictor.spec.probabilities and records.pairing == "input-label":
             draws = float(records.splits["train"].sizes.mean())
             model.notes.setdefault("labels_a_text", {})[name] = draws
@@ -44,13 +48,13 @@ def _held_out(records: Records, predictor: RecordPredictor) -> TestQueries | Non
     return held if len(held.rows) else None
 
 
-def _lexical_share(held: TestQueries, predictor: RecordPredictor) -> float:
-    """Of the shares within a standard error of the best MRR, the nearest to the default: a few
+def _lexical_share(held: TestQueries, predictor: RecordPredictor, usual: float) -> float:
+    """Of the shares within a standard error of the best MRR, the nearest to the usual: a few
     documents are too easy to tell apart to say much."""
     reciprocals = np.array([1 / ranks.rank for ranks in held.searched(predictor, _SHARES)])
     losses = reciprocals[reciprocals.mean(axis=1).argmax()] - reciprocals
     good = _SHARES[losses.mean(axis=1) <= losses.std(axis=1) / np.sqrt(losses.shape[1])]
-    return float(good[np.abs(good - _LEXICAL).argmin()])
+    return float(good[np.abs(good - usual).argmin()])
 
 
 def _temperature(held: TestQueries, predictor: RecordPredictor) -> float:

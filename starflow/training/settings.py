@@ -43,7 +43,8 @@ class TrainSettings(Options):
     """A time limit. Training finishes the epoch in which it is reached, and then stops."""
     lexical: Annotated[float, Field(ge=0, le=1)] | None = None
     """In search, the share of a document's score that comes from BM25, and not from the vectors.
-    By default it is fitted on the validation documents; without any, it is 0.9."""
+    By default it is fitted on the validation documents. Without any, it is 0.9 for the pairing
+    `input-label` and 0.5 for the others."""
     calibrate: bool = True
     """Whether the probabilities of labels get a temperature, fitted on the validation texts."""
     tasks: dict[str, Objective] = {}
