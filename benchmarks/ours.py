@@ -9,9 +9,8 @@ import numpy as np
 from common import THREADS, Figures, timed
 
 import starflow
-from starflow import Run
-from starflow.workflow.registry import Registry
-from starflow.workflow.runner import execute
+from starflow.workflow.plugins import find_plugins
+from starflow.workflow.runner import perform, start
 from starflow.workflow.workflow import Workflow
 
 JOBS: dict[str, tuple[str, dict[str, Any], str]] = {  # the adapter, its options, and the metric
@@ -34,18 +33,20 @@ def figures(job: str, train: dict[str, Any]) -> Figures:
     if job != "words":
         reading |= {"test": "test.txt"} | ({"valid": "valid.txt"} if linked else {})
         last = {"evaluate": {"metrics": [metric], "unseen": "miss" if linked else "skip"}}
-    run = Run(
-        Workflow({"steps": [{adapter: reading}, {"train": train}, last]}, Registry()), THREADS
-    )
+    workflow = Workflow({"steps": [{adapter: reading}, {"train": train}, last]}, find_plugins(()))
+    run = start(workflow, THREADS)
     ends: dict[str, float] = {}  # of each epoch's last round
     run.progress = lambda doing, done, detail: ends.update(
         {detail.partition("/")[0]: time.perf_counter()} if doing == "train" and detail else {}
     )
-    execute(run, None)
+    for step in workflow.steps:
+        perform(run, step)
     ((result,),) = (results.values() for results in run.metrics["tasks"].values())
     if not linked:
         again = timed(
-            lambda: starflow.train(adapter, "train.txt", threads=THREADS, **options, **train)
+            lambda: starflow.train(
+                adapter, "train.txt", threads=THREADS, rerank=False, **options, **train
+            )
         )
         return {"quality": result[metric], "seconds": again[1]}
     seconds = run.metrics["seconds"]

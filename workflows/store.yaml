@@ -11,7 +11,7 @@ steps:
   - split
   - train
   - rerank
-  - evaluate: {optional: true}
+  - evaluate
   - calibrate
   - refit
   - discover: {k: 500}

@@ -163,11 +163,12 @@ def _of_facts(
         raise StarflowError(f"the task {predictor.name} does not rank the {selection.side} side")
     held, rows = data.splits[selection.split], FactRows(model.vocabulary, data)
     held = held.take(np.flatnonzero(data.targeted(held)))
-    learned = (
-        model.known.holds(rows(held)[0], learned=True)
-        if selection.unlearned
-        else np.zeros(len(held), bool)
-    )
+    learned = np.zeros(len(held), bool)
+    if selection.unlearned:
+        facts, seen = rows(held)
+        learned = model.known.holds(facts, learned=True)
+        if not is_fitted(data, predictor, selection.split):  # a few repeat a validation fact
+            learned[seen] |= predictor.fitted(facts.take(seen))
     held = held.take(np.flatnonzero(~learned)[sample(int((~learned).sum()), selection.most)])
     facts, seen = rows(held)
     codes = np.zeros(len(held), np.int32) if held.relation is None else held.relation
@@ -194,12 +195,14 @@ def _of_facts(
 
 
 def is_fitted(data: Dataset[Any], predictor: Predictor[Any], split: str) -> bool:
-    """Whether a step was fitted to any facts of the split that the vectors have not learned."""
+    """Whether a step was fitted to all the facts of the split that the vectors have not learned."""
     if not isinstance(data, Triples) or not isinstance(predictor, LinkPredictor):
         return False
+    if not predictor.model.has_known or not len(predictor.model.learned_records):
+        return False
     facts = FactRows(predictor.model.vocabulary, data).seen(data.splits[split])
-    facts = facts.take(predictor.fitted(facts))
-    return bool(len(facts.left)) and not predictor.model.known.holds(facts, learned=True).all()
+    facts = facts.take(~predictor.model.known.holds(facts, learned=True))
+    return bool(len(facts.left)) and bool(predictor.fitted(facts).all())
 
 
 def known_with(predictor: LinkPredictor, data: Any) -> KnownFacts:

@@ -176,17 +176,27 @@ class LinkPredictor(Predictor[LinkSpec]):
         return Candidates(every.namespace, rows[every.places(rows) >= 0])
 
     def search(
-        self, facts: Links, side: Side, k: int, known: KnownFacts | None
+        self,
+        facts: Links,
+        side: Side,
+        k: int,
+        known: KnownFacts | None,
+        chosen: Candidates | None = None,
     ) -> tuple[Array, Array]:
         """The rows of the best `k` that are not `known` or rejected, or -1, in place of each
-        fact's `side`; and their scores. A reranked task offers only those of the right type."""
+        fact's `side`; and their scores. Unless some are `chosen`, a reranked task offers only
+        those of the right type."""
         known = None if known is None else self.with_rejected(known)
-        links, every = self.directed(facts, side), self.candidates(side)
+        links, every = (
+            self.directed(facts, side),
+            self.candidates(side) if chosen is None else chosen,
+        )
+        is_typed = self.is_reranked and chosen is None
         rows = np.full((len(links.left), min(k, len(every))), -1, np.int32)
         scores = np.full(rows.shape, -np.inf, np.float32)
-        kinds = facts.relation if self.is_reranked else np.zeros_like(facts.relation)
+        kinds = facts.relation if is_typed else np.zeros_like(facts.relation)
         for kind, group in groups(kinds):
-            among = self.typed_candidates(kind, side) if self.is_reranked else every
+            among = self.typed_candidates(kind, side) if is_typed else every
             if len(among):
                 best = self.rank(self.queries(links.take(group), among, known), among, k=k)
                 width = best.top.shape[1]

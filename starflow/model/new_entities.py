@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,6 +91,9 @@ def extended(
             [model.labels[namespace], as_names([""] * len(fresh))]
         )
     if model.has_known:
-        learned, others = model.known.relabel(mapping)
-        grown.read_known = partial(KnownFacts.of, Links.stacked([learned, links]), [others])
+        moved = model.known.moved(mapping)
+        learned = Links.stacked([moved.only_learned.links, links])
+        known = KnownFacts.of(learned, [moved.only_held.links])
+        known.marks.update(moved.marks)
+        grown.read_known = lambda: known
     return grown

@@ -260,12 +260,8 @@ class Request:
                 groups.append((rows, answers.best(k, np.isin(found, among.rows))))
                 continue
             side: Side = "tail" if "head" in given else "head"
-            if self.among is None:
-                found, scores = task.search(facts, side, k, known)
-            else:
-                among = self._limited(task.candidates(side))
-                best = task.rank(task.queries(task.directed(facts, side), among, known), among, k=k)
-                found, scores = np.where(best.top < 0, -1, among.rows[best.top]), best.top_scores
+            chosen = None if self.among is None else self._limited(task.candidates(side))
+            found, scores = task.search(facts, side, k, known, chosen)
             role = "right" if side == "tail" else "left"
             probabilities = self._probabilities(task, facts, role, found, scores)
             groups.append((rows, model.named(task.namespace(side), found, scores, probabilities)))

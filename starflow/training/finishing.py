@@ -5,7 +5,6 @@ import numpy as np
 from starflow.arrays.ragged import Ragged
 from starflow.core import EmbeddingTable, Scoring
 from starflow.model.model import Model
-from starflow.training.calibration import calibrate
 from starflow.training.settings import TrainSettings
 from starflow.training.training_set import TrainingSet
 
@@ -29,7 +28,6 @@ def finished(
     features, answers = training_set.feature_specs, training_set.answers
     model = Model(training_set.vocabulary, table, specs, features, answers, threads=threads)
     model.notes["fold_in"] = [name for name in specs if _folds_in(training_set, settings, name)]
-    calibrate(model, training_set.data, settings)
     return model
 
 

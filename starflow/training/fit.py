@@ -16,6 +16,7 @@ from starflow.errors import StarflowError
 from starflow.model.model import Model
 from starflow.model.specs import LinkSpec
 from starflow.training import presets
+from starflow.training.calibration import calibrate
 from starflow.training.checkpoint import Checkpoint
 from starflow.training.finishing import finished
 from starflow.training.in_memory import InMemoryTraining
@@ -193,8 +194,10 @@ def _probed(
 
 def _model(training_set: TrainingSet, loop: Loop, threads: int) -> Model:
     table, accumulators = loop.result()
+    model = finished(training_set, table, loop.settings, threads)
+    calibrate(model, training_set.data, loop.settings)
     return replace(
-        finished(training_set, table, loop.settings, threads),
+        model,
         labels=training_set.labels(),
         settings=loop.settings.model_dump(mode="json"),
         read_known=partial(training_set.known, test=True),

@@ -47,6 +47,8 @@ class Evaluate(RankingProtocol, Step):
     def run(self, run: Run) -> None:
         evaluators = {metric: run.registry.evaluator(metric) for metric in self.metrics}
         held = {name: data for name, data in datasets(run.data).items() if self.split_of(data)}
+        if not held and run.fit is not None and run.fit.start is not None:
+            return run.note(f"{self.key}: no figure, as nothing new to the model is held out")
         if not held and not self.optional:
             raise StarflowError(
                 f"{self.key}: there is no {self.split or 'test or valid'} split; "

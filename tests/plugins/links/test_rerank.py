@@ -95,6 +95,9 @@ def test_facts_that_it_was_fitted_to_are_not_measured_with_it():
     }
     assert done.metrics["tasks"] == starflow.run(alone).metrics["tasks"]
     assert any("the vectors rank alone" in note for note in done.notes)
+    repeating = run("evaluate", data=SPLITS | {"test": SHUFFLED[190:400]})
+    test = repeating.metrics["tasks"]["triples"]["test"]
+    assert (test["queries"], "vectors" in test) == (400, True)
 
 
 def test_it_steps_aside_where_it_does_not_help_or_cannot_learn():

@@ -19,7 +19,7 @@ LIST = {"discover": {"k": 30, "evidence": False}}
 def week(facts, out, start=None, steps=("calibrate", "refit", LIST), **options):
     train = {"start_from": start} if start else planted.QUICK
     first = [{"triples": {"path": facts, **options}}, "split", {"train": train}, "rerank"]
-    return starflow.run({"steps": [*first, {"evaluate": {"optional": True}}, *steps]}, out=out)
+    return starflow.run({"steps": [*first, "evaluate", *steps]}, out=out)
 
 
 def rows(table):
@@ -56,9 +56,15 @@ def test_verdicts_last_through_later_weeks(first):
     third = week(STORED, "third", "second")
     for run in (second, third):
         assert not verdicts.keys() & set(rows(run.tables["discover"]))
-    for model in (starflow.load("third"), pickle.loads(pickle.dumps(starflow.load("second")))):
+    grown = third.model.extended(facts=[("newcomer", "lives_in", "town3")])
+    for model in (
+        starflow.load("third"),
+        pickle.loads(pickle.dumps(starflow.load("second"))),
+        grown,
+    ):
         for head, relation, tail in verdicts:
             assert tail not in answers(model, head, relation)
+            assert not model.predict(head=head, relation=relation, among=[tail])
             assert head not in [p.name for p in model.predict(relation=relation, tail=tail, k=200)]
             assert relation not in [p.name for p in model.predict(head=head, tail=tail)]
     known = [third.model.explain(head=h, relation=r, tail=t).known for h, r, t in verdicts]
