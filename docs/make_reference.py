@@ -27,6 +27,8 @@ SHARED: dict[str, type[Options]] = {
 
 
 def kind_of(schema: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return "mapping"
     if choices := schema.get("enum"):
         return ", ".join(choices)
     parts = [kind_of(part) for part in schema.get("anyOf", ()) if part.get("type") != "null"]
