@@ -14,6 +14,7 @@ from starflow.model.candidates import Candidates
 from starflow.model.known import NO_RELATION, REJECTED, KnownFacts, Links, query_keys
 from starflow.model.predictor import Predictor
 from starflow.model.queries import Queries, group_answers
+from starflow.model.rescoring import Shortlists
 from starflow.model.schema import TaskSchema
 from starflow.model.specs import LinkSpec, Side
 from starflow.model.task_graph import TaskGraph
@@ -195,10 +196,15 @@ class LinkPredictor(Predictor[LinkSpec]):
         rows = np.full((len(links.left), min(k, len(every))), -1, np.int32)
         scores = np.full(rows.shape, -np.inf, np.float32)
         kinds = facts.relation if is_typed else np.zeros_like(facts.relation)
+        # Shortlists cost far less when they are made for all the relations at once.
+        rescorer = self.rescorer
+        lists = rescorer.shortlists(self.queries(links, every, None)) if rescorer else None
         for kind, group in groups(kinds):
             among = self.typed_candidates(kind, side) if is_typed else every
             if len(among):
-                best = self.rank(self.queries(links.take(group), among, known), among, k=k)
+                asked = self.queries(links.take(group), among, known)
+                part = lists and Shortlists(lists.best.take(group), lists.offsets[group])
+                best = self.rank(asked, among, k=k, shortlists=part)
                 width = best.top.shape[1]
                 rows[group, :width] = np.where(best.top < 0, -1, among.rows[best.top])
                 scores[group, :width] = best.top_scores

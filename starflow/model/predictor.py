@@ -11,7 +11,7 @@ from starflow.arrays.ragged import Ragged
 from starflow.model.candidates import Candidates
 from starflow.model.embeddings import Embeddings
 from starflow.model.queries import Queries
-from starflow.model.rescoring import Rescorer, merged
+from starflow.model.rescoring import Rescorer, Shortlists, merged
 from starflow.model.specs import LinkSpec, RecordSpec
 
 TaskSpec = TypeVar("TaskSpec", LinkSpec, RecordSpec)
@@ -64,10 +64,12 @@ class Predictor(Generic[TaskSpec]):
         k: int = 0,
         *,
         rescore: bool = True,
+        shortlists: Shortlists | None = None,
         **options: Any,
     ) -> core.Ranking:
         """Each query's best `k`, and how its `answers` stand. Every prediction and every metric
-        comes from here. A plugin's rescorer may reorder the best names."""
+        comes from here. A plugin's rescorer may reorder the best names; give its `shortlists` if
+        they are already made."""
         model, vectors = self.model, cache(partial(self.vectors, among))
 
         def search(asked: Queries, right: Ragged | None, top: int) -> core.Ranking:
@@ -76,4 +78,5 @@ class Predictor(Generic[TaskSpec]):
 
         if not rescore or isinstance(among, Ragged) or self.rescorer is None:
             return search(queries, answers, k)
-        return merged(self.rescorer.shortlists(queries), queries, among, answers, k, search)
+        shortlists = shortlists or self.rescorer.shortlists(queries)
+        return merged(shortlists, queries, among, answers, k, search)

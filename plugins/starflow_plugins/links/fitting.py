@@ -43,20 +43,19 @@ class Examples(NamedTuple):
 
 
 def _examples(shortlister: Shortlister, asked: Links, held: KnownFacts) -> Examples:
-    blocks = list(shortlister(asked))
-    asked = asked.take(np.concatenate([block.queries for block in blocks]))
-    entities = Ragged.stacked([block.entities for block in blocks])
-    relations, bases = (np.concatenate([block.lists[i] for block in blocks]) for i in (1, 3))
-    features = np.empty((len(bases), blocks[0].lists.features.shape[1]), np.int16)
-    end = len(features)
-    while blocks:  # one copy at a time
-        part = blocks.pop().lists.features
-        features[end - len(part) : end], end = part, end - len(part)
+    features, done, blocks = np.empty(0, np.int16), 0, []
+    for block in shortlister(asked):  # features are large, so only one block has a second copy
+        part = block.lists.features
+        if not done:
+            features = np.empty((shortlister.sizes(asked).sum(), part.shape[1]), np.int16)
+        features[done : done + len(part)], done = part, done + len(part)
+        blocks.append((block.queries, block.entities, block.lists.relations, block.lists.bases))
+    queries, lists, relations, bases = zip(*blocks, strict=True)
+    asked, entities = asked.take(np.concatenate(queries)), Ragged.stacked(lists)
     rows = entities.items + shortlister.predictor.graph.span.start
     right = held.holds(asked.take(entities.owners)._replace(right=rows)) & (entities.items >= 0)
-    return Examples(
-        asked, entities, FeatureLists(entities.offsets, relations, features, bases), right
-    )
+    whole = FeatureLists(entities.offsets, np.hstack(relations), features, np.hstack(bases))
+    return Examples(asked, entities, whole, right)
 
 
 def _reciprocal_ranks(scores: Array, examples: Examples) -> Array:
@@ -176,11 +175,10 @@ class Fitter:
         def rates(examples: Examples) -> Array:
             return _inclusion(lacking(self._predictor, examples.asked), scale) * heads / self._used
 
+        parts = [self._leading(self._examples, self._scores, True, rates(self._examples))]
+        del self._examples  # these are most of the memory in use
         others = _examples(self._shortlister, drawn, self._held)
-        parts = [
-            self._leading(self._examples, self._scores, True, rates(self._examples)),
-            self._leading(others, None, False, rates(others)),
-        ]
+        parts.append(self._leading(others, None, False, rates(others)))
         if len(false.left):
             rejected = self._both_ways(false.take(sample(len(false.left), count)))
             others = _examples(self._shortlister, _queries(rejected), rejected)

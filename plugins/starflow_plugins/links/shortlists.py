@@ -53,13 +53,19 @@ class Shortlister:
             rows = order[first : first + _BLOCK]
             yield self._block(rows, asked.take(rows), None if extra is None else extra.take(rows))
 
+    def sizes(self, asked: Links) -> Array:
+        """Of the queries' shortlists."""
+        _, starts, ends, _ = self.predictor.graph.learned.runs(asked.left, asked.relation)
+        steps = np.searchsorted([*_BY_VECTORS], ends - starts, "right")
+        return (
+            np.array([*_BY_VECTORS.values()])[steps - 1].clip(max=len(self._among)) + self.by_rules
+        )
+
     def _block(self, rows: Array, asked: Links, extra: Ragged | None) -> Shortlisted:
         graph, predictor, among = self.predictor.graph, self.predictor, self._among
         model, queries = predictor.model, predictor.queries(asked, among, graph.learned)
-        assert queries.known is not None
-        steps = np.searchsorted([*_BY_VECTORS], queries.known.ends - queries.known.starts, "right")
-        lengths = np.array([*_BY_VECTORS.values()])[steps - 1].clip(max=len(among))
-        sizes = lengths + self.by_rules
+        sizes = self.sizes(asked)
+        lengths = sizes - self.by_rules
         entities = Ragged.of_sizes(sizes, np.full(sizes.sum(), -1, np.int32))
         log_sums, cut_offs = np.empty(len(rows)), np.empty(len(rows), np.float32)
         for length in np.unique(lengths).tolist():
