@@ -44,7 +44,8 @@ def variations(options: Namespace) -> None:
 def hidden(options: Namespace) -> None:
     """starflow never sees a twentieth of each graph."""
     for name in ("air-routes", "music", "fb15k-237"):
-        ((adapter, data),) = starflow.run({"steps": [source(options, name)]}).data.items()
+        (adapter,) = read = source(options, name)
+        data: Any = starflow.run({"steps": [read]}).data[adapter]
         table = data.merged().table()
         roles = [role for role in ("head", "relation", "tail") if role in table.column_names]
         facts = np.array([table[role].to_pylist() for role in roles]).T

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from starflow import Model, Output, Run, Source, StarflowError, Step
+from starflow import Model, Run, Source, StarflowError
 from starflow.api import (
     FORMATS,
     NO_RELATION,
@@ -20,23 +21,22 @@ from starflow.api import (
     Side,
     Words,
     as_names,
-    format_of,
     path_obstacle,
 )
 from starflow_plugins.links import search
 from starflow_plugins.rdf.statements import Provenance
 from starflow_plugins.rdf.writing import RDF_FORMATS, write_file
 from starflow_plugins.reading import read_lines
+from starflow_plugins.steps.table_step import TableStep
 
 _SHOWN = 2  # paths, and similar facts, for each fact
 
 
-class Discover(Step):
+class Discover(TableStep):
     """Finds the likeliest new facts of the whole graph, or the known ones least believed."""
 
     name = "discover"
-    needs = ("model",)
-    gives = "facts"
+    formats = FORMATS + RDF_FORMATS
 
     k: Count = 1000
     """How many facts."""
@@ -64,15 +64,6 @@ class Discover(Step):
     """Whether each fact comes with paths between its ends, and similar known facts."""
     task: str | None = None
     """By default the first task on links."""
-    path: Output | None = None
-    """A .tsv, .csv, .jsonl, .parquet, .ttl or .nq file; by default the step's name, as .tsv."""
-
-    @property
-    def files(self) -> list[str]:
-        return [self.path or f"{self.key}.tsv"]
-
-    def check(self, before: object, registry: object) -> None:
-        format_of(self.files[0], FORMATS + RDF_FORMATS)
 
     def _relations(self, predictor: LinkPredictor) -> Array:
         if self.relations is None:
@@ -266,7 +257,7 @@ class Discover(Step):
             measures = self._new(measured, progress)[2] if self._held_out(measured) else {}
         if measures:
             run.metrics["tasks"][self.key] = {"held out": measures}
-        run.tables[self.key] = table
-        if run.folder is not None:
-            with run.output(self.files[0]) as path:
-                write_file(table, path, provenance=Provenance.of(run))
+        self.give(run, table)
+
+    def write(self, run: Run, table: Any, path: Path) -> None:
+        write_file(table, path, provenance=Provenance.of(run))

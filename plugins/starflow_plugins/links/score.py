@@ -3,33 +3,23 @@
 import numpy as np
 import pyarrow as pa
 
-from starflow import Model, Output, Run, Source, Step
-from starflow.api import Reading, format_of, write_table
+from starflow import Model, Run, Source
+from starflow.api import Reading
 from starflow_plugins.adapters import edges
 from starflow_plugins.reading import TableOptions, TableSchema, read_tables
+from starflow_plugins.steps.table_step import TableStep
 
 
-class Score(TableOptions, Step):
+class Score(TableOptions, TableStep):
     """Gives each fact of a file its score and probability. Both are empty for a fact with a name
     that the model lacks."""
 
     name = "score"
-    needs = ("model",)
-    gives = "facts"
 
     facts: Source
     """A table of head, relation and tail; for a network, of head and tail."""
     task: str | None = None
     """By default the first task on links."""
-    path: Output | None = None
-    """A .tsv, .csv, .jsonl or .parquet file; by default the step's name, as .tsv."""
-
-    @property
-    def files(self) -> list[str]:
-        return [self.path or f"{self.key}.tsv"]
-
-    def check(self, before: object, registry: object) -> None:
-        format_of(self.files[0])
 
     def table(self, model: Model, reading: Reading) -> pa.Table:
         predictor = model.tasks.links(self.task)
@@ -55,8 +45,5 @@ class Score(TableOptions, Step):
 
     def run(self, run: Run) -> None:
         reading = Reading()
-        table = run.tables[self.key] = self.table(run.model, reading)
+        self.give(run, self.table(run.model, reading))
         reading.report(self.key, run.note)
-        if run.folder is not None:
-            with run.output(self.files[0]) as path:
-                write_table(table, path)

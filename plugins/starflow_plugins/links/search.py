@@ -83,6 +83,16 @@ def _promising(
     return asked.take(kept), owners[kept], weights[kept]
 
 
+def _from_the_doubting_end(
+    predictor: LinkPredictor, facts: Links, scores: Array
+) -> tuple[Links, Array]:
+    """An undirected edge has a score from each end. A search finds the higher, which flatters."""
+    turned = Links(facts.right, facts.relation, facts.left)
+    others = predictor.score(turned)
+    chosen = np.arange(len(scores)) + len(scores) * (others < scores)
+    return Links.stacked([facts, turned]).take(chosen), np.minimum(scores, others)
+
+
 def likeliest(
     predictor: LinkPredictor,
     fields: Sequence[Field],
@@ -94,6 +104,8 @@ def likeliest(
     """Facts that are not `known` and are `allowed`, best first, and their scores. Without a second
     stage, that is the vectors' log-probability plus the logarithm of what the query lacks."""
     reranked, count = predictor.is_reranked, max(_QUERIES, 4 * k)
+    is_two_sided = reranked and predictor.spec.symmetric
+    wanted, k = k, 4 * k if is_two_sided else k
     if not reranked:
         widest = max((len(field.tails) for field in fields), default=0)
         count = max(count, int(_SEARCH_WORK / (predictor.model.dim * widest + 1e6)))
@@ -119,6 +131,10 @@ def likeliest(
         facts, scores = Links.stacked([facts, more.take(kept)]), np.append(scores, found[kept])
         facts, scores = _best(predictor, facts, scores, k)
         progress((done := done + len(rows)) / len(owners))
+    if is_two_sided and len(scores):
+        facts, scores = _from_the_doubting_end(predictor, facts, scores)
+        kept = allowed(facts, scores)
+        return _best(predictor, facts.take(kept), scores[kept], wanted)
     return facts, scores
 
 

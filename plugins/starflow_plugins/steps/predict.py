@@ -7,15 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow import Model, Output, Run, Source, StarflowError, Step
+from starflow import Model, Run, Source, StarflowError
 from starflow.api import (
     QUERY_COLUMNS,
     Count,
     Reading,
     Words,
-    format_of,
     to_numpy,
-    write_table,
 )
 from starflow_plugins.adapters import arrays, edges, ratings, text_tables
 from starflow_plugins.reading import (
@@ -29,6 +27,7 @@ from starflow_plugins.reading import (
     read_lines,
     read_tables,
 )
+from starflow_plugins.steps.table_step import TableStep
 
 
 def _schema(model: Model, task: str | None) -> TableSchema | None:
@@ -45,12 +44,10 @@ def _schema(model: Model, task: str | None) -> TableSchema | None:
     return TableSchema({"user": ratings.SCHEMA.aliases["user"]}, ("user",))
 
 
-class Predict(TableOptions, Step):
+class Predict(TableOptions, TableStep):
     """Ranks answers to one query or a file of them. With none, it answers every user or node."""
 
     name = "predict"
-    needs = ("model",)
-    gives = "facts"
 
     head: str | None = None
     """The head of a fact to complete. Give two of `head`, `relation` and `tail`, and the third is
@@ -83,16 +80,6 @@ class Predict(TableOptions, Step):
     """Leaves out answers with a lower probability."""
     task: str | None = None
     """The task to ask, by its step's name or `id`, where several could answer."""
-    path: Output | None = None
-    """The file to write in the run folder: .tsv, .csv, .jsonl or .parquet. By default it is the
-    step's name, with .tsv."""
-
-    @property
-    def files(self) -> list[str]:
-        return [self.path or f"{self.key}.tsv"]
-
-    def check(self, before: object, registry: object) -> None:
-        format_of(self.files[0])
 
     def _single(self) -> dict[str, list[Any]]:
         return {
@@ -161,10 +148,7 @@ class Predict(TableOptions, Step):
         return model.predict_many(pa.concat_tables(parts), **settings)
 
     def run(self, run: Run) -> None:
-        table = run.tables[self.key] = self.answer(run.model, run.note)
-        if run.folder is not None:
-            with run.output(self.files[0]) as path:
-                write_table(table, path)
+        self.give(run, self.answer(run.model, run.note))
 
 
 def _unasked(names: Any) -> Any:

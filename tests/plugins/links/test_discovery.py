@@ -53,9 +53,7 @@ def test_the_search_finds_what_scoring_every_pair_would():
     every = Links(np.repeat(rows, 120), np.full(120**2, relation, "i4"), np.tile(rows, 120))
     every = every.take(~known.holds(every))
     scores = task.score(every)
-    if relation in task.symmetric_relations:
-        turned = task.score(Links(every.right, every.relation, every.left))
-        scores = np.maximum(scores, turned)[every.left < every.right]
+
     assert found["score"].to_pylist() == pytest.approx(np.sort(scores)[::-1][:30], abs=1e-4)
 
 

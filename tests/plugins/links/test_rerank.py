@@ -211,5 +211,7 @@ def test_a_network_is_reranked_and_lists_each_edge_once():
     rows = Discover(k=100).find(model)[0].to_pylist()
     assert len({frozenset((row["head"], row["tail"])) for row in rows}) == 100
     assert 0 < rows[-1]["probability"] <= rows[0]["probability"] < 1
+    ends = rows[0]["head"], rows[0]["tail"]
+    assert rows[0]["score"] == pytest.approx(model.score([ends, ends[::-1]]).min(), abs=1e-4)
     assert model.explain(head=rows[0]["head"], tail=rows[0]["tail"]).reasons
     assert not starflow.train("graph", edges, preset="fast", rerank=False).arrays
