@@ -67,6 +67,7 @@ def hidden(options: Namespace) -> None:
 def query(options: Namespace) -> None:
     run = starflow.run({"steps": [source(options, "fb15k-237"), "train", "rerank"]})
     facts = run.data["triples"].table("test").slice(0, 300).to_pylist()
+    run.model.threads = 1
 
     def answer() -> None:
         for fact in facts:
