@@ -57,7 +57,7 @@ from starflow.model.requests import QUERY_COLUMNS
 from starflow.model.rescoring import Rescorer, Shortlists
 from starflow.model.specs import Calibration, FactRows, RecordSpec, Side
 from starflow.model.task_graph import path_obstacle
-from starflow.model.vocabulary import REVERSE, Vocabulary, ngram_namespace, ngrams_of
+from starflow.model.vocabulary import Vocabulary, ngram_namespace, ngrams_of
 from starflow.options import Count, NonNegative, Options, Positive, Share, Words
 from starflow.training.fit import fit
 from starflow.training.in_memory import InMemoryTraining

@@ -153,6 +153,11 @@ class KnownFacts:
         starts, ends = self.queries.searchsorted(keys), self.queries.searchsorted(keys, "right")
         return core.Runs(self.answers, starts, ends, base)
 
+    def counts(self, left: Array, relation: Array) -> Array:
+        """How many known answers each query has."""
+        runs = self.runs(left, relation)
+        return runs.ends - runs.starts
+
     def holds(self, links: Links, learned: bool = False) -> Array:
         """Whether each fact is known or, with `learned`, was ever trained on."""
         found = self._holds(links, learned)

@@ -227,9 +227,13 @@ class LinkPredictor(Predictor[LinkSpec]):
 
     def score(self, facts: Links) -> Array:
         """A log-probability that compares across queries: the second stage's for the tail, or
-        else the mean of the vectors' for the two ends."""
+        else the vectors'."""
         if self.is_reranked:
             return self.log_probabilities(facts, "tail", rescore=True)
+        return self.vector_score(facts)
+
+    def vector_score(self, facts: Links) -> Array:
+        """The mean of the vectors' log-probabilities of the two ends."""
         return np.mean([self.log_probabilities(facts, side) for side in self.spec.sides], axis=0)
 
     def crowding(self, facts: Links, known: KnownFacts) -> Array:
@@ -237,8 +241,7 @@ class LinkPredictor(Predictor[LinkSpec]):
         logs = []
         for side in self.spec.sides:
             links = self.directed(facts, side)
-            runs = known.runs(links.left, links.relation)
-            logs.append(np.log1p(runs.ends - runs.starts - known.holds(links)))
+            logs.append(np.log1p(known.counts(links.left, links.relation) - known.holds(links)))
         return np.mean(logs, axis=0)
 
     def evidence(self, facts: Links) -> Array:

@@ -61,8 +61,7 @@ class Types:
         return (shared / (sizes + 1)).astype(np.float32), excludes, fan_out
 
     def _answers(self, heads: Array, relation: int) -> Array:
-        runs = self._known.runs(heads, np.full(len(heads), relation))
-        return runs.ends - runs.starts
+        return self._known.counts(heads, np.full(len(heads), relation))
 
     def _of(self, relation: int, side: Side) -> Array:
         """The rows that fit that end of the relation, in order."""

@@ -130,8 +130,7 @@ class Fitter:
         if helps := bool((after - before).sum() > np.linalg.norm(after - before)):  # its noise
             self._scores, self._stage.ranker = scores, ranker
             self._stage.settings.by_rules = _BY_RULES
-        runs = self._held.runs(examples.asked.left, examples.asked.relation)
-        answers = (runs.ends - runs.starts).sum()
+        answers = self._held.counts(examples.asked.left, examples.asked.relation).sum()
         return before.sum() / answers, after.sum() / answers, helps
 
     def _drawn(self, count: int) -> tuple[Links, float, float]:

@@ -55,11 +55,9 @@ class Shortlister:
 
     def sizes(self, asked: Links) -> Array:
         """Of the queries' shortlists."""
-        _, starts, ends, _ = self.predictor.graph.learned.runs(asked.left, asked.relation)
-        steps = np.searchsorted([*_BY_VECTORS], ends - starts, "right")
-        return (
-            np.array([*_BY_VECTORS.values()])[steps - 1].clip(max=len(self._among)) + self.by_rules
-        )
+        answers = self.predictor.graph.learned.counts(asked.left, asked.relation)
+        lengths = np.array([*_BY_VECTORS.values()]).clip(max=len(self._among))
+        return lengths[np.searchsorted([*_BY_VECTORS], answers, "right") - 1] + self.by_rules
 
     def _block(self, rows: Array, asked: Links, extra: Ragged | None) -> Shortlisted:
         graph, predictor, among = self.predictor.graph, self.predictor, self._among
