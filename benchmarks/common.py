@@ -9,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -71,6 +72,25 @@ def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[Value, float]:
         result = work()
         times.append(time.perf_counter() - started)
     return result, min(times)
+
+
+def least_time(work: Callable[[], Any], is_self_timed: bool = False) -> float:
+    """Quick work is repeated for a fifth of a second, and only slow work is done just once."""
+    times: list[float] = []
+    started = time.perf_counter()
+    while time.perf_counter() - started < (0.2 if times[1:] else 0.6):
+        times.append(work() if is_self_timed else timed(work)[1])
+    return min(times)
+
+
+@contextmanager
+def server(*command: Any) -> Iterator[tuple[int, int]]:
+    """The process id and the port of a command that first prints its address."""
+    with subprocess.Popen(map(str, command), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.pid, int(re.search(r":(\d+)/", process.stderr.readline())[1])
+        finally:
+            process.terminate()
 
 
 def measured(*command: Any) -> tuple[str, float, float]:

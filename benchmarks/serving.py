@@ -9,14 +9,13 @@ import asyncio
 import json
 import os
 import re
-import subprocess
 import time
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-from common import STARFLOW, THREADS, main, rows, show
+from common import STARFLOW, THREADS, main, rows, server, show
 
 import starflow
 from starflow_plugins.compare.runs import FinishedRun, results
@@ -77,26 +76,22 @@ def load(options: argparse.Namespace) -> None:
         if name in names
     )
     words = [*STARFLOW, "serve", options.model, "--port", "0", "--threads", str(THREADS)]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            port = int(re.search(r":(\d+)/", server.stderr.readline())[1])
-            for done in range(1, ROUNDS + 1):
-                started, before = time.perf_counter(), usage(server.pid)[0]
-                replies = asyncio.run(clients(port, islice(queries, REQUESTS)))
-                seconds, (after, memory) = time.perf_counter() - started, usage(server.pid)
-                figures = {
-                    "per second": REQUESTS / seconds,
-                    "per processor second": REQUESTS / (after - before),
-                    "median ms": 1000 * float(np.median([reply[2] for reply in replies])),
-                    "memory": memory,
-                    "like Python's, of 100": sum(
-                        is_same(json.loads(body)["answers"], model.predict(**query))
-                        for query, body, _ in replies[:: REQUESTS // 100]
-                    ),
-                }
-                show(f"{done * REQUESTS:,} requests", figures)
-        finally:
-            server.terminate()
+    with server(*words) as (pid, port):
+        for done in range(1, ROUNDS + 1):
+            started, before = time.perf_counter(), usage(pid)[0]
+            replies = asyncio.run(clients(port, islice(queries, REQUESTS)))
+            seconds, (after, memory) = time.perf_counter() - started, usage(pid)
+            figures = {
+                "per second": REQUESTS / seconds,
+                "per processor second": REQUESTS / (after - before),
+                "median ms": 1000 * float(np.median([reply[2] for reply in replies])),
+                "memory": memory,
+                "like Python's, of 100": sum(
+                    is_same(json.loads(body)["answers"], model.predict(**query))
+                    for query, body, _ in replies[:: REQUESTS // 100]
+                ),
+            }
+            show(f"{done * REQUESTS:,} requests", figures)
 
 
 def tune(options: argparse.Namespace) -> None:
