@@ -20,6 +20,7 @@ typedef struct {
 } sf_kernels;
 
 extern const sf_kernels sf_baseline, sf_avx2, sf_avx512;
+extern sf_job *const sf_train_bfloat16;
 
 #define PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)

@@ -4,7 +4,8 @@ sf_level sf_best_level(void) {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-        return SF_AVX512;
+        /* AMD's processors multiply bfloat16 twice as fast as floats; Intel's are untested. */
+        return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16") ? SF_BFLOAT16 : SF_AVX512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return SF_AVX2;
 #endif
     return SF_BASELINE;
@@ -15,10 +16,14 @@ static const sf_kernels *const KERNELS[] = {
 #if defined(__x86_64__)
     [SF_AVX2] = &sf_avx2,
     [SF_AVX512] = &sf_avx512,
+    [SF_BFLOAT16] = &sf_avx512,
 #endif
 };
 
 sf_status sf_train(sf_machine *machine, sf_training *training) {
+#if defined(__x86_64__)
+    if (machine->level == SF_BFLOAT16) return sf_with_pool(machine, sf_train_bfloat16, training);
+#endif
     return sf_with_pool(machine, KERNELS[machine->level]->train, training);
 }
 

@@ -20,10 +20,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { SF_ALIGN = 16 };
+enum { SF_ALIGN = 16, SF_MOST_ANSWERS = 16 };
 
 typedef enum { SF_OK, SF_NO_MEMORY, SF_NO_THREAD, SF_STOPPED, SF_NOT_FINITE } sf_status;
-typedef enum { SF_BASELINE, SF_AVX2, SF_AVX512 } sf_level;
+typedef enum { SF_BASELINE, SF_AVX2, SF_AVX512, SF_BFLOAT16 } sf_level;
 /* From SF_COMPLEX on, operators take two neighbouring numbers as one complex number. */
 typedef enum { SF_ADD, SF_DIAGONAL, SF_COMPLEX, SF_CONJUGATE } sf_operator;
 typedef enum { SF_DOT, SF_COSINE } sf_similarity;
@@ -77,6 +77,7 @@ typedef struct {
     sf_ragged bags;
     sf_pairing pairing;
     bool one_per_record;   /* an epoch draws one pair a record, not one a member */
+    int32_t answers;       /* above 1, a record is one example, and its members its answers: at most so many */
     int32_t before, after; /* the reach of SF_WINDOW */
     int32_t sample;        /* the most members that one side takes from a record */
 } sf_records;
@@ -123,7 +124,7 @@ typedef struct {
     sf_optimizer optimizer;
     sf_steps steps;
     double loss;      /* out: summed over the examples, without the regulariser */
-    int64_t examples; /* out */
+    int64_t examples; /* out: one for each answer */
 } sf_training;
 
 typedef struct {

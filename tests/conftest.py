@@ -32,6 +32,7 @@ def scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(params=core.LEVELS)
 def level(request, monkeypatch):
     monkeypatch.setenv("STARFLOW_CPU", request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -11,20 +11,29 @@ typedef struct {
 } negative_set;
 
 typedef struct {
-    float loss, gradient; /* the gradient is that of the true score */
-} example_loss;
+    int32_t key;
+    float weight, score, pull; /* the last is the loss's gradient for its score */
+} answer;
 
-INLINE vec logits(const float *scores, negative_set r, int64_t j, int32_t answer, float sharpness) {
+typedef struct {
+    int count;
+    float weight; /* of all its answers */
+    answer answers[SF_MOST_ANSWERS];
+} example;
+
+INLINE vec logits(const float *scores, negative_set r, int64_t j, const example *e, float sharpness) {
     vec x = load(scores + j) * sharpness - load(r.offsets + j);
-    return where((ivec)load(r.keys + j) == answer, splat(-NEVER), x);
+    for (int a = 0; a < e->count; a++) x = where((ivec)load(r.keys + j) == e->answers[a].key, splat(-NEVER), x);
+    return x;
 }
 
-INLINE example_loss softmax(const sf_objective *o, float *scores, negative_set r, float truth, int32_t answer,
-                       float weight) {
-    float sharpness = 1 / o->scoring.temperature;
-    vec top = splat(truth *= sharpness), sum = {0};
+/* The answers share one normaliser, in which each stands once and not by the luck of the draw. */
+INLINE float softmax(const sf_objective *o, float *scores, negative_set r, example *e) {
+    float sharpness = 1 / o->scoring.temperature, own[SF_MOST_ANSWERS], answered = 0, loss = 0;
+    vec top = splat(-NEVER), sum = {0};
+    for (int a = 0; a < e->count; a++) top = MAXIMUM(top, splat(e->answers[a].score * sharpness));
     EACH_VECTOR(j, r.n) {
-        vec x = logits(scores, r, j, answer, sharpness);
+        vec x = logits(scores, r, j, e, sharpness);
         store(scores + j, x);
         top = MAXIMUM(top, x);
     }
@@ -34,23 +43,34 @@ INLINE example_loss softmax(const sf_objective *o, float *scores, negative_set r
         store(scores + j, x);
         sum += x;
     }
-    float others = total(sum), all = others + expf(truth - shift), step = weight * sharpness / all;
-    scale(scores, scores, step, r.n);
-    return (example_loss){weight * (logf(all) + shift - truth), -step * others};
+    for (int a = 0; a < e->count; a++) {
+        bool repeated = false;
+        for (int b = 0; b < a; b++) repeated |= e->answers[b].key == e->answers[a].key;
+        answered += own[a] = repeated ? 0 : expf(e->answers[a].score * sharpness - shift);
+    }
+    float others = total(sum), step = sharpness / (others + answered);
+    scale(scores, scores, e->weight * step, r.n);
+    for (int a = 0; a < e->count; a++) {
+        answer *this = &e->answers[a];
+        this->pull = step * ((e->weight - this->weight) * own[a] - this->weight * (others + (answered - own[a])));
+        loss += this->weight * (shift - this->score * sharpness);
+    }
+    return loss + e->weight * logf(others + answered);
 }
 
-/* The mean of margin - true score + negative's score, over the first few where it is positive. */
-INLINE example_loss hinge(const sf_objective *o, float *scores, negative_set r, float truth, int32_t answer,
-                     float weight) {
-    float sharpness = 1 / o->scoring.temperature, slack = o->margin - truth * sharpness;
+/* The mean of margin - true score + negative's score, over the first few where it is positive.
+ * It takes one answer. */
+INLINE float hinge(const sf_objective *o, float *scores, negative_set r, example *e) {
+    float sharpness = 1 / o->scoring.temperature, slack = o->margin - e->answers[0].score * sharpness;
     vec found = {0}, sum = {0};
     EACH_VECTOR(j, r.n) {
-        vec x = MAXIMUM(splat(0), logits(scores, r, j, answer, sharpness) + slack);
+        vec x = MAXIMUM(splat(0), logits(scores, r, j, e, sharpness) + slack);
         store(scores + j, x);
         found += where(x > 0, splat(1), splat(0));
     }
     float count = total(found);
-    if (count == 0) return (example_loss){0, 0};
+    e->answers[0].pull = count ? -e->weight * sharpness : 0;
+    if (count == 0) return 0;
     if (count > (float)o->max_violations) {
         int64_t j = 0;
         for (int32_t seen = 0; seen < o->max_violations; j++) seen += scores[j] > 0;
@@ -59,7 +79,7 @@ INLINE example_loss hinge(const sf_objective *o, float *scores, negative_set r, 
     }
     EACH_VECTOR(j, r.n) {
         sum += load(scores + j);
-        store(scores + j, where(load(scores + j) > 0, splat(weight * sharpness / count), splat(0)));
+        store(scores + j, where(load(scores + j) > 0, splat(e->weight * sharpness / count), splat(0)));
     }
-    return (example_loss){weight * total(sum) / count, -weight * sharpness};
+    return e->weight * total(sum) / count;
 }

@@ -8,7 +8,7 @@ typedef struct {
 } place;
 
 INLINE bool by_record(const sf_records *r) {
-    return r->one_per_record || r->pairing == SF_FIRST_SECOND;
+    return r->one_per_record || r->answers > 1 || r->pairing == SF_FIRST_SECOND;
 }
 
 INLINE int64_t example_count(const sf_records *r) {
@@ -17,21 +17,22 @@ INLINE int64_t example_count(const sf_records *r) {
 
 INLINE place in_record(const sf_records *r, int64_t record, uint64_t *random) {
     place p = {record, list_start(r->members, record), list_start(r->members, record + 1), 0};
-    p.pivot = p.first + (r->pairing == SF_FIRST_SECOND ? 1 : below(random, p.end - p.first));
+    p.pivot = p.first + (r->pairing == SF_FIRST_SECOND ? 1 : r->answers > 1 ? 0 : below(random, p.end - p.first));
     return p;
 }
 
-INLINE place locate(const sf_records *r, int64_t example, uint64_t *random) {
-    if (by_record(r)) return in_record(r, example, random);
-    int64_t record = r->owners ? r->owners[example] : example;
-    return (place){record, list_start(r->members, record), list_start(r->members, record + 1), example};
+INLINE place locate(const sf_records *r, int64_t i, uint64_t *random) {
+    if (by_record(r)) return in_record(r, i, random);
+    int64_t record = r->owners ? r->owners[i] : i;
+    return (place){record, list_start(r->members, record), list_start(r->members, record + 1), i};
 }
 
-INLINE void prefetch_example(const sf_records *r, int64_t example) {
-    if (r->owners && !by_record(r)) __builtin_prefetch(r->owners + example);
-    else if (r->inputs) __builtin_prefetch(r->inputs + example);
-    if (r->relations && !r->owners) __builtin_prefetch(r->relations + example);
-    __builtin_prefetch(r->members.items + example);
+INLINE void prefetch_example(const sf_records *r, int64_t i) {
+    if (r->owners && !by_record(r)) __builtin_prefetch(r->owners + i);
+    else if (r->inputs) __builtin_prefetch(r->inputs + i);
+    if (r->relations && (!r->owners || by_record(r))) __builtin_prefetch(r->relations + i);
+    if (r->members.offsets && by_record(r)) __builtin_prefetch(r->members.offsets + i);
+    else __builtin_prefetch(r->members.items + i);
 }
 
 /* An input's bag is two more misses away: first its offset, then its items. */

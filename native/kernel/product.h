@@ -2,9 +2,10 @@
  *
  * B (depth x n) lies in panels of PANEL columns, each one contiguous, so that a register tile
  * streams through it; the last may be narrower. Every number of C is summed in order of depth,
- * whatever tile it falls in: equal vectors tie exactly, and any split among threads is the same. */
+ * whatever tile it falls in: equal vectors tie exactly, and any split among threads is the same.
+ * Depth is counted in words. */
 #pragma once
-#include "vector.h"
+#include "word.h"
 
 enum { TILE_ROWS = 6, PANEL = TILE_VECTORS * LANES, DEPTH_BLOCK = PANEL > 16 ? 512 : 1024 };
 
@@ -27,13 +28,11 @@ INLINE float *panel_at(panels b, int64_t k, int64_t column) {
 }
 
 INLINE void pack_row(panels b, int64_t k, const float *row) {
-    for (int64_t first = 0; first < b.n; first += PANEL) {
-        float *to = panel_at(b, k, first);
-        EACH_VECTOR(i, panel_width(b, first)) store(to + i, load(row + first + i));
-    }
+    for (int64_t first = 0; first < b.n; first += PANEL)
+        pack_across(panel_at(b, k / PER_WORD, first), k, row + first, panel_width(b, first));
 }
 
-/* Lays `count` rows, at most SF_ALIGN, as the SF_ALIGN columns from `column`; the last repeats. */
+/* Lays `count` rows of words, at most SF_ALIGN, as the SF_ALIGN columns from `column`; the last repeats. */
 static void pack_columns(panels b, int64_t column, const float *rows, int64_t count) {
     EACH_VECTOR(first, SF_ALIGN) EACH_VECTOR(k, b.depth) {
         vec x[LANES], zipped[LANES];
@@ -60,7 +59,7 @@ INLINE void tile(int rows, int vectors, strided a, const float *b, int64_t depth
     for (int64_t k = 0; k < depth; k++, a.at += a.step, b += vectors * LANES)
         UNROLL for (int i = 0; i < rows; i++)
             UNROLL for (int j = 0; j < vectors; j++)
-                sum[i][j] = MULADD(splat(a.at[i * a.row]), load(b + j * LANES), sum[i][j]);
+                sum[i][j] = add_products(splat(a.at[i * a.row]), load(b + j * LANES), sum[i][j]);
     UNROLL for (int i = 0; i < rows; i++)
         UNROLL for (int j = 0; j < vectors; j++) store(c + i * c_row + j * LANES, sum[i][j]);
 }

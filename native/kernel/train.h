@@ -4,7 +4,7 @@
  *   2. by example    queries Q;  scores = Q N';  G = the loss's gradient;  dQ = G N
  *   3. by negative   dN = G' Q
  *
- * and then, by row, one update for the whole step. Chunks go to a thread each; the three loops
+ * The answers of one example share its row of scores. Then comes, by row, one update for the whole step. Chunks go to a thread each; the three loops
  * of those left over are shared among the threads. */
 #pragma once
 #include "loss.h"
@@ -14,12 +14,12 @@
 #include "update.h"
 
 enum { TILE_HEIGHT = 66, MOST_HEIGHT = TILE_HEIGHT + TILE_ROWS };
-enum { LEFT, RELATION, RIGHT, PER_EXAMPLE };
+enum { LEFT, RELATION, RIGHT }; /* an example's sides; each answer has a right one */
 
 typedef struct {
     int64_t index, first, size; /* its place among the chunks, and its examples in the step */
     int32_t *keys;
-    float *offsets, *negatives, *scores;
+    float *offsets, *negatives, *pushes; /* the last is G, in words across the examples */
     panels negative_columns, negative_rows, query_rows;
 } chunk;
 
@@ -27,18 +27,19 @@ typedef struct {
     _Alignas(64) terms list;
     grouping groups;
     chunk own;
-    float *queries, *query_gradients, *pulling, *scratch;
+    float *queries, *query_gradients, *scores, *words, *scratch;
+    int64_t answered;
 } worker;
 
 typedef struct {
     const sf_training *t;
     sf_pool *pool;
     worker *workers;
-    /* The negatives of every chunk, then PER_EXAMPLE for each example. A side's row of
+    /* The negatives of every chunk, then `per_example` for each example. A side's row of
      * `gradients` holds its sum until its gradient takes that place. */
     side *sides;
     float *gradients, *losses;
-    int64_t negatives, padded, score_row, examples;
+    int64_t negatives, padded, score_row, examples, per_example;
     uint64_t key;
     int64_t start, size, chunks, height; /* this step's place in the epoch, and its shape */
     float rate;
@@ -50,8 +51,8 @@ INLINE float *row_of(const step *s, const side *x) {
 
 INLINE side *negative_sides(const step *s, const chunk *c) { return s->sides + c->index * s->negatives; }
 
-INLINE side *example_sides(const step *s, int64_t example) {
-    return s->sides + s->chunks * s->negatives + example * PER_EXAMPLE;
+INLINE side *example_sides(const step *s, int64_t i) {
+    return s->sides + s->chunks * s->negatives + i * s->per_example;
 }
 
 INLINE void measure(const step *s, side *x) {
@@ -91,14 +92,10 @@ static void gather_negatives(const step *s, chunk *c, int64_t first, worker *w) 
         sum_side(vector, &sides[j], &t->table);
         finish_side(vector, &sides[j], vector, NULL, &t->objective.scoring, n);
         pack_row(c->negative_rows, j, vector);
+        pack_along(w->words + (j - first) * c->negative_columns.depth, vector, n);
     }
-    pack_columns(c->negative_columns, first, c->negatives + first * n, count);
+    pack_columns(c->negative_columns, first, w->words, count);
 }
-
-typedef struct {
-    int32_t answer;
-    float weight, truth, pull; /* the true pair's score, and the loss's gradient for it */
-} example;
 
 static void draw_examples(const step *s, int64_t first, int64_t count, example *out, worker *w) {
     const sf_training *t = s->t;
@@ -108,7 +105,9 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
         chosen[i] = shuffled(t->steps.key, s->start + first + i, s->examples);
         prefetch_example(r, chosen[i]);
     }
-    if (r->bags.items && !r->owners) {
+    if (r->owners && by_record(r))
+        for (int64_t i = 0; i < count; i++) __builtin_prefetch(r->members.items + r->members.offsets[chosen[i]]);
+    if (r->bags.items && (!r->owners || by_record(r))) {
         for (int64_t i = 0; i < count; i++) prefetch_input(t, chosen[i], false);
         for (int64_t i = 0; i < count; i++) prefetch_input(t, chosen[i], true);
     }
@@ -116,49 +115,75 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
         uint64_t random = derive(s->key, first + i);
         place p = locate(r, chosen[i], &random);
         side *x = example_sides(s, first + i);
-        out[i].answer = answer_key(r, p);
-        out[i].weight = t->objective.weight * list_weight(r->members, p.pivot);
         x[LEFT] = draw_left(t, p, &w->list, &random);
         x[RELATION] = open_side(&w->list, false);
         if (r->relations) add_name(&x[RELATION], &t->table, r->relations[p.record]);
-        x[RIGHT] = draw_right(t, out[i].answer, p, &w->list, &random);
+        example *e = &out[i];
+        e->count = r->answers > 1 ? (int)(p.end - p.first) : 1, e->weight = 0;
+        for (int a = 0; a < e->count; a++, p.pivot++) {
+            e->answers[a].key = answer_key(r, p);
+            e->weight += e->answers[a].weight = t->objective.weight * list_weight(r->members, p.pivot);
+            x[RIGHT + a] = draw_right(t, e->answers[a].key, p, &w->list, &random);
+        }
+        for (int a = e->count; a < r->answers; a++) x[RIGHT + a].count = 0;
+        w->answered += e->count;
     }
 }
 
-/* From the gradient `g` of an example's query to those of its three sides. */
-INLINE void backpropagate(const step *s, side *x, example e, const float *query, float *g,
-                          float *scratch) {
+/* The penalty is on a side's sum times its dot factor, so that long bags pay no more than short. */
+INLINE vec side_penalty(const sf_objective *o, float weight, float factor, vec sum) {
+    float size = o->scoring.similarity == SF_DOT ? factor : 1;
+    return penalty(o, weight * o->regularization * size, sum * size);
+}
+
+/* From the gradient `g` that the negatives give an example's query, to those of all its sides. */
+INLINE void backpropagate(const step *s, side *x, const example *e, const float *query, float *g) {
     const sf_objective objective = s->t->objective, *o = &objective;
     int64_t n = s->t->table.stride;
-    float *left = row_of(s, &x[LEFT]), *relation = left + RELATION * n, *right = left + RIGHT * n;
-    float decay = e.weight * o->regularization, *answer = scratch, *pulled = scratch + n;
-    if (e.pull == 0 && decay == 0) { /* the loss is content with it, so it moves nothing */
-        for (int i = 0; i < PER_EXAMPLE; i++) x[i].count = 0;
-        return;
-    }
-    EACH_VECTOR(i, n) {
-        store(answer + i, load(right + i) * x[RIGHT].factor);
-        store(g + i, load(g + i) + e.pull * load(answer + i));
-        store(pulled + i, e.pull * load(query + i));
+    float *left = row_of(s, &x[LEFT]), *relation = left + RELATION * n;
+    for (int a = 0; a < e->count; a++) {
+        answer this = e->answers[a];
+        float *right = left + (RIGHT + a) * n, factor = x[RIGHT + a].factor;
+        /* As in undo_factor, where a cosine's dot product is already known. */
+        float along = o->exact_gradient && o->scoring.similarity == SF_COSINE ? this.score * factor : 0;
+        float pull = o->exact_gradient ? this.pull * factor : this.pull;
+        EACH_VECTOR(i, n) {
+            vec b = load(right + i);
+            store(g + i, load(g + i) + this.pull * factor * b);
+            store(right + i, pull * (load(query + i) - along * b) + side_penalty(o, this.weight, factor, b));
+        }
     }
     undo_factor(g, &x[LEFT], query, o, n);
-    undo_factor(pulled, &x[RIGHT], answer, o, n);
-    /* The penalty is on the sum times its dot factor, so that long bags pay no more than short. */
-    bool sized = o->scoring.similarity == SF_DOT;
-    float left_size = sized ? x[LEFT].factor : 1, right_size = sized ? x[RIGHT].factor : 1;
     bool related = x[RELATION].count;
+    float weight = e->weight, factor = x[LEFT].factor;
     EACH_VECTOR(i, n) {
-        vec a = load(left + i), b = load(right + i), back = load(g + i);
+        vec a = load(left + i), back = load(g + i);
         if (related) {
             vec r = load(relation + i);
-            store(relation + i, operate_backward(o->scoring.op, back, a, r).relation + penalty(o, decay, r));
+            store(relation + i, operate_backward(o->scoring.op, back, a, r).relation + side_penalty(o, weight, 1, r));
             back = operate_backward(o->scoring.op, back, a, r).input;
         }
-        store(left + i, back + penalty(o, decay * left_size, a * left_size));
-        store(right + i, load(pulled + i) + penalty(o, decay * right_size, b * right_size));
+        store(left + i, back + side_penalty(o, weight, factor, a));
     }
-    for (int i = 0; i < PER_EXAMPLE; i++)
+    for (int i = 0; i < RIGHT + e->count; i++)
         if (x[i].count) measure(s, &x[i]);
+}
+
+/* Sums an example's sides, and scores its answers. */
+INLINE void propagate(const step *s, side *x, example *e, float *query) {
+    const sf_training *t = s->t;
+    const sf_scoring *scoring = &t->objective.scoring;
+    int64_t n = t->table.stride;
+    float *sums = row_of(s, x), *relation = x[RELATION].count ? sums + RELATION * n : NULL;
+    sum_side(sums, &x[LEFT], &t->table);
+    if (relation) sum_side(relation, &x[RELATION], &t->table);
+    finish_side(query, &x[LEFT], sums, relation, scoring, n);
+    for (int a = 0; a < e->count; a++) {
+        side *right = &x[RIGHT + a];
+        sum_side(row_of(s, right), right, &t->table);
+        right->factor = similarity_factor(scoring, row_of(s, right), right->size, n);
+        e->answers[a].score = dot(query, row_of(s, right), n) * right->factor;
+    }
 }
 
 static void score_examples(const step *s, chunk *c, int64_t first, int64_t height, worker *w) {
@@ -166,50 +191,44 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
     const sf_objective *o = &t->objective;
     int64_t n = t->table.stride, count = smaller(height, c->size - first), at = c->first + first;
     int64_t row = n + SF_ALIGN;
-    float *scores = c->scores + first * s->score_row;
     example examples[MOST_HEIGHT];
     draw_examples(s, at, count, examples, w);
     for (int64_t i = 0; i < count; i++) {
-        side *x = example_sides(s, at + i);
-        float *sums = row_of(s, x), *query = w->queries + i * row;
-        for (int j = 0; j < PER_EXAMPLE; j++) {
-            if (i + 2 < count) prefetch_side(&x[2 * PER_EXAMPLE + j], &t->table);
-            if (j != RELATION || x[j].count) sum_side(sums + j * n, &x[j], &t->table);
-        }
-        finish_side(query, &x[LEFT], sums, x[RELATION].count ? sums + RELATION * n : NULL, &o->scoring, n);
-        pack_row(c->query_rows, first + i, query);
-        x[RIGHT].factor = similarity_factor(&o->scoring, sums + RIGHT * n, x[RIGHT].size, n);
-        examples[i].truth = dot(query, sums + RIGHT * n, n) * x[RIGHT].factor;
+        for (int j = 0; i + 2 < count && j < RIGHT + examples[i + 2].count; j++)
+            prefetch_side(example_sides(s, at + i + 2) + j, &t->table);
+        propagate(s, example_sides(s, at + i), &examples[i], w->queries + i * row);
+        pack_row(c->query_rows, first + i, w->queries + i * row);
+        pack_along(w->words + i * row, w->queries + i * row, n);
     }
-    product(count, n, (strided){w->queries, row, 1}, c->negative_columns, scores, s->score_row);
+    product(count, words_for(n), (strided){w->words, row, 1}, c->negative_columns, w->scores, s->score_row);
+
+    /* An example that the loss is content with moves nothing, as is common under the hinge. The
+     * other rows of G close up to skip it. */
     negative_set r = {s->padded, c->keys, c->offsets};
+    int64_t busy[MOST_HEIGHT], height_of_g = 0;
     for (int64_t i = 0; i < count; i++) {
         example *e = &examples[i];
-        float *own = scores + i * s->score_row;
-        example_loss v = o->loss == SF_HINGE ? hinge(o, own, r, e->truth, e->answer, e->weight)
-                                        : softmax(o, own, r, e->truth, e->answer, e->weight);
-        s->losses[at + i] = v.loss;
-        e->pull = v.gradient;
+        float *own = w->scores + i * s->score_row;
+        s->losses[at + i] = o->loss == SF_HINGE ? hinge(o, own, r, e) : softmax(o, own, r, e);
+        pack_across(c->pushes + (first + i) / PER_WORD * s->score_row, first + i, own, s->padded);
+        if (e->count == 1 && e->answers[0].pull == 0 && e->weight * o->regularization == 0) {
+            for (int j = 0; j <= RIGHT; j++) example_sides(s, at + i)[j].count = 0;
+        } else {
+            pack_along(w->words + height_of_g * s->score_row, own, s->padded);
+            busy[height_of_g++] = i;
+        }
     }
-    /* Under the hinge many rows of G are zeros, and the others close up to skip them. */
-    int64_t places[MOST_HEIGHT], busy = 0;
-    float *pulling = o->loss == SF_HINGE ? w->pulling : scores;
-    for (int64_t i = 0; i < count; i++) {
-        places[i] = busy;
-        if (pulling != scores) scale(pulling + busy * s->score_row, scores + i * s->score_row, 1, s->padded);
-        busy += pulling == scores || examples[i].pull != 0 || o->regularization != 0;
-    }
-    product(busy, s->negatives, (strided){pulling, s->score_row, 1}, c->negative_rows,
+    product(height_of_g, words_for(s->negatives), (strided){w->words, s->score_row, 1}, c->negative_rows,
             w->query_gradients, row);
-    for (int64_t i = 0; i < count; i++)
-        backpropagate(s, example_sides(s, at + i), examples[i], w->queries + i * row,
-                      w->query_gradients + places[i] * row, w->scratch);
+    for (int64_t j = 0; j < height_of_g; j++)
+        backpropagate(s, example_sides(s, at + busy[j]), &examples[busy[j]], w->queries + busy[j] * row,
+                      w->query_gradients + j * row);
 }
 
 static void push_negatives(const step *s, chunk *c, int64_t first, int64_t height) {
     int64_t n = s->t->table.stride, count = smaller(height, s->negatives - first);
     side *x = negative_sides(s, c) + first;
-    product(count, c->size, (strided){c->scores + first, 1, s->score_row}, c->query_rows,
+    product(count, words_for(c->size), (strided){c->pushes + first, 1, s->score_row}, c->query_rows,
             row_of(s, x), n);
     for (int64_t j = 0; j < count; j++) {
         undo_factor(row_of(s, x + j), x + j, c->negatives + (first + j) * n, &s->t->objective, n);
@@ -292,20 +311,23 @@ INLINE float *floats(const step *s, int64_t rows, int64_t columns) {
     return sf_allocate(s->pool, rows, columns * (int64_t)sizeof(float));
 }
 
+INLINE panels panels_for(const step *s, int64_t depth, int64_t n) { return (panels){floats(s, depth, n), depth, n}; }
+
 static void equip(const step *s, worker *w, bool with_chunk) {
     int64_t n = s->t->table.stride, size = s->t->objective.chunk;
     *w = (worker){.queries = floats(s, MOST_HEIGHT, n + SF_ALIGN),
                   .query_gradients = floats(s, MOST_HEIGHT, n + SF_ALIGN),
-                  .pulling = floats(s, s->t->objective.loss == SF_HINGE ? MOST_HEIGHT : 0, s->score_row),
-                  .scratch = floats(s, 2, n)};
+                  .scores = floats(s, MOST_HEIGHT, s->score_row),
+                  .words = floats(s, MOST_HEIGHT, larger(n + SF_ALIGN, s->score_row)),
+                  .scratch = floats(s, 1, n)};
     if (!with_chunk) return;
     w->own = (chunk){.keys = sf_allocate(s->pool, s->padded, sizeof(int32_t)),
                      .offsets = floats(s, s->padded, 1),
                      .negatives = floats(s, s->negatives, n),
-                     .scores = floats(s, size, s->score_row),
-                     .negative_columns = {floats(s, s->padded, n), n, s->padded},
-                     .negative_rows = {floats(s, s->negatives, n), s->negatives, n},
-                     .query_rows = {floats(s, size, n), size, n}};
+                     .pushes = floats(s, words_for(size), s->score_row),
+                     .negative_columns = panels_for(s, round_up(words_for(n), SF_ALIGN), s->padded),
+                     .negative_rows = panels_for(s, words_for(s->negatives), n),
+                     .query_rows = panels_for(s, words_for(size), n)};
     for (int64_t j = s->negatives; w->own.offsets && w->own.keys && j < s->padded; j++)
         w->own.offsets[j] = NEVER, w->own.keys[j] = -1;
 }
@@ -317,7 +339,8 @@ static sf_status train(sf_pool *pool, void *arguments) {
     s.negatives = t->candidates.cumulative ? t->candidates.negatives : t->candidates.count;
     s.padded = round_up(s.negatives, SF_ALIGN);
     s.score_row = s.padded | SF_ALIGN; /* an odd number of cache lines spreads over the cache */
-    int64_t sides = chunks * s.negatives + batch * PER_EXAMPLE;
+    s.per_example = RIGHT + t->records.answers;
+    int64_t sides = chunks * s.negatives + batch * s.per_example;
     s.sides = sf_allocate(pool, sides, sizeof(side));
     s.gradients = floats(&s, sides, t->table.stride);
     s.losses = floats(&s, batch, 1);
@@ -335,9 +358,9 @@ static sf_status train(sf_pool *pool, void *arguments) {
         s.rate = (float)(t->steps.start_rate + done * (t->steps.end_rate - t->steps.start_rate));
         if (!take_step(&s)) break;
         for (int64_t j = 0; j < s.size; j++) t->loss += s.losses[j];
-        t->examples += s.size;
     }
     for (int i = 0; i < sf_threads(pool); i++) {
+        t->examples += s.workers[i].answered;
         free(s.workers[i].list.at);
         free_grouping(&s.workers[i].groups);
     }

@@ -21,6 +21,16 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     return zip(keys[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False)
 
 
+def scattered_groups(keys: Array, most: int) -> tuple[Array, Array]:
+    """An order of the rows, and the starts in it of groups of up to `most` rows with one key. The
+    rows of a key are shuffled first, so that a file's order does not choose a row's company."""
+    shuffle = np.random.default_rng(0).permutation(len(keys))
+    order = shuffle[np.sort(combine(keys[shuffle], np.arange(len(keys)))) % max(len(keys), 1)]
+    firsts = np.flatnonzero(run_starts(keys[order]))
+    places = np.arange(len(keys)) - np.repeat(firsts, np.diff(firsts, append=len(keys)))
+    return order, np.flatnonzero(places % most == 0)
+
+
 def is_among(values: Array, ordered: Array) -> Array:
     """`np.isin` for a set that is already sorted."""
     found = np.zeros(len(values), bool)

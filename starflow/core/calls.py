@@ -11,7 +11,7 @@ from starflow.core.objective import Scoring
 from starflow.core.operators import OPERATORS
 from starflow.errors import StarflowError, unknown
 
-LEVELS = ["baseline", "avx2", "avx512"][: lib.sf_best_level() + 1]
+LEVELS = ["baseline", "avx2", "avx512", "bfloat16"][: lib.sf_best_level() + 1]
 MOST_ROWS = 2**31 - 1
 _C_TYPES = {"f4": "float", "f8": "double", "u1": "uint8_t", "u8": "uint64_t"}
 _C_TYPES |= {"i2": "int16_t", "i4": "int32_t", "i8": "int64_t"}

@@ -48,6 +48,9 @@ class Objective(Scoring):
     """With `hinge`, the most negatives inside the margin that one example learns from."""
     negatives: Count = 256
     """Negatives for each example. If there are no more candidates than this, `softmax` uses all."""
+    answers: Annotated[int, Field(ge=1, le=16)] = 1
+    """With `softmax`, up to this many answers of one query are trained together, against one set of
+    the negatives' scores. More are faster, and fewer rank a little better."""
     frequency_power: NonNegative = 0.5
     """Negatives are sampled in proportion to their frequency to this power; 0 is uniform."""
     correct_sampling: bool = True
@@ -69,7 +72,7 @@ class Objective(Scoring):
     batch: Annotated[int, Field(ge=1, le=2**20)] = 1024
     """The number of examples in each gradient step."""
     chunk: Count = 2**20
-    """How many examples of a batch share one sample of negatives."""
+    """How many queries of a batch share one sample of negatives."""
     learning_rate: Positive = 0.3
     """The learning rate at the start. It falls linearly to `final_rate`."""
     final_rate: NonNegative = 0.0

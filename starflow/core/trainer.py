@@ -1,12 +1,13 @@
 """The trainer: one task's examples against sampled negatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from starflow._native import ffi, lib
 from starflow.arrays.blockwise import Array
+from starflow.arrays.keys import combine, scattered_groups
 from starflow.arrays.ragged import Ragged
 from starflow.core.calls import (
     MEMORY_COST,
@@ -38,6 +39,21 @@ class RecordArrays:
     def examples(self, objective: Objective) -> int:
         by_record = objective.pairs == "record" or self.pairing == "first-second"
         return len(self.members) if by_record else len(self.members.items)
+
+    def by_query(self, most: int) -> "RecordArrays":
+        """The same pairs, in records that each hold up to `most` answers of one query."""
+        assert self.inputs is not None
+        members, owners = self.members, self.members.owners
+        columns = [column[owners] for column in (self.inputs, self.relations) if column is not None]
+        order, starts = scattered_groups(combine(*columns), most)
+        inputs, *relations = (column[order[starts]] for column in columns)
+        grouped = Ragged.singles(members.items, members.weights).take(order)
+        return replace(
+            self,
+            members=replace(grouped, stored_offsets=np.append(starts, len(order))),
+            inputs=inputs,
+            relations=relations[0] if relations else None,
+        )
 
     def terms(self, objective: Objective) -> tuple[float, float]:
         """About how many rows an example's left and right sides sum."""
@@ -79,14 +95,23 @@ class Trainer:
         objective: Objective,
         optimizer: Optimizer,
     ) -> None:
-        o, count = objective, len(records.members)
+        o, answers, self.examples = objective, 1, records.examples(objective)
+        if (o.loss, o.pairs, records.pairing) == (
+            "softmax",
+            "member",
+            "input-label",
+        ) and o.answers > 1:
+            records = records.by_query(o.answers)
+            answers = int(records.members.sizes.max(initial=1))
+        count = len(records.members)
         limit = table.rows + len(records.bags or ())
         require(limit <= MOST_ROWS and len(candidates) == len(counts) > 0, "wrong candidates")
         require(min(records.window) >= 0, "a negative window")
-        self.examples = records.examples(o)
-        batch = max(1, min(o.batch, self.examples))
-        chunk, negatives = min(o.chunk, batch), o.negatives
-        self.steps = -(-self.examples // batch)
+        queries = count if answers > 1 else self.examples
+        shared = self.examples / max(queries, 1)
+        batch = max(1, round(min(o.batch, self.examples) / max(shared, 1)))
+        chunk, negatives = -(-batch // -(-batch // o.chunk)), o.negatives  # chunks of one size
+        self.steps = -(-queries // batch)
         cumulative = None
         if o.loss == "softmax" and negatives >= len(candidates):
             negatives, chunk = len(candidates), batch
@@ -94,7 +119,7 @@ class Trainer:
             shares = (counts / counts.max()) ** o.frequency_power
             cumulative = np.concatenate([[0.0], np.cumsum(shares) / shares.sum()])
         left, right = records.terms(o)
-        moved = batch * (left + right) + negatives * right * -(-batch // chunk)
+        moved = batch * (left + right * shared) + negatives * right * -(-batch // chunk)
         self.step_work = table.stride * (6 * batch * negatives + 3 * MEMORY_COST * moved)
 
         members = ragged(
@@ -117,6 +142,7 @@ class Trainer:
                 "bags": ragged(records.bags, limit - table.rows, table.rows),
                 "pairing": enum(records.pairing),
                 "one_per_record": o.pairs == "record",
+                "answers": answers,
                 "before": records.window[0],
                 "after": records.window[1],
                 "sample": o.sample,

@@ -68,6 +68,7 @@ def _triples(size: TaskSize) -> Recipe:
         "dim": size.dim(128, 512, 1024),
         "epochs": size.epochs(3, 8, 20),
         "negatives": negatives,
+        "answers": 4,
         "batch": size.batch(64),
         "chunk": max(negatives, 512),
         "learning_rate": size.pick(0.3, 0.4, 0.3),
@@ -79,6 +80,7 @@ def _relations(size: TaskSize) -> Recipe:
     return {
         "weight": size.pick(0, 0.2, 0.2),
         "negatives": size.pick(128, 128, 512),
+        "answers": 1,  # two entities seldom have two relations
         "regularization": 0,  # the main task already pays it for each fact
     }
 

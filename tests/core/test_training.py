@@ -62,9 +62,8 @@ def test_planted_records_are_learned(level, pairing, loss, bags):
 @pytest.mark.parametrize("method", ["adagrad", "adagrad-row", "sgd"])
 @pytest.mark.parametrize("pairing", ["input-label", "one-rest", "window"])
 def test_threads_and_cuts_leave_every_bit_alone(level, every_thread, pairing, method, chunk):
-    o = Objective(
-        negatives=37, batch=150, chunk=chunk, dropout=0.2, sample=3, weight=0.1, regularization=0.01
-    )
+    sampling = {"negatives": 37, "dropout": 0.2, "sample": 3, "answers": 3}
+    o = Objective(batch=150, chunk=chunk, weight=0.1, regularization=0.01, **sampling)
     task = grouped_task(pairing, bags=True)
     runs = [
         train(task, o, 70, threads, 1, method, cuts) for threads, cuts in [(1, 1), (2, 1), (5, 3)]
@@ -72,7 +71,8 @@ def test_threads_and_cuts_leave_every_bit_alone(level, every_thread, pairing, me
     assert runs[0].tobytes() == runs[1].tobytes() == runs[2].tobytes()
 
 
-def test_each_member_is_the_answer_once_an_epoch():
+@pytest.mark.parametrize("answers", [1, 4])
+def test_each_member_is_the_answer_once_an_epoch(answers):
     """With zero vectors the loss is the same for each example, so it sums their weights."""
     weights = 2.0 ** np.arange(11)
     records = core.RecordArrays(
@@ -80,7 +80,7 @@ def test_each_member_is_the_answer_once_an_epoch():
     )
     space, both = naive.space_of(np.zeros((2, 4))), np.arange(2, dtype="i4")
     trainer = core.Trainer(
-        space, records, both, np.ones(2), Objective(batch=4), core.Optimizer("sgd")
+        space, records, both, np.ones(2), Objective(batch=4, answers=answers), core.Optimizer("sgd")
     )
     for key in range(20):
         loss, _ = trainer.train(key, range(trainer.steps), (0, 0), 1)
