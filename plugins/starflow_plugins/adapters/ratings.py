@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from starflow import SplitAdapter, StarflowError, Triples
-from starflow.api import Array, combine, encode, hashes, run_starts, whole
+from starflow.api import Array, combine, encode, run_starts, to_numpy
 from starflow_plugins.reading import (
     Columns,
     Guess,
@@ -69,13 +70,13 @@ class RatingsAdapter(TimeOptions, TableOptions, SplitAdapter):
     """The set of names that items join. Steps that give the same one share items."""
 
     def read(self) -> Triples:
-        splits = {}
+        splits, clock = {}, Clock(self.time_format, self.reading)
         for split, sources in unpacked(self.sources).items():
             sources = [_from_matrix(each) if hasattr(each, "tocoo") else each for each in sources]
             parts = list(read_tables(sources, SCHEMA, self, self.reading))
             if not parts:
                 raise StarflowError(f"{self.key}: there is no row in {self.describe(split)}")
-            splits[split] = self._facts(parts)
+            splits[split] = self._facts(parts, clock)
         return Triples(
             **splits,
             namespaces=(self.user_namespace, self.item_namespace),
@@ -83,14 +84,14 @@ class RatingsAdapter(TimeOptions, TableOptions, SplitAdapter):
             pooled=self.users == "items",
         )
 
-    def _facts(self, parts: list[Table]) -> Any:
+    def _facts(self, parts: list[Table], clock: Clock) -> Any:
         columns = {
             role: pa.chunked_array([part.columns[role] for part in parts])
             for role in parts[0].parts
         }
         facts = {"head": columns["user"], "tail": columns["item"]}
         if "time" in columns:
-            facts["time"] = Clock(self.time_format, self.reading).times(columns["time"])
+            facts["time"] = clock.times(columns["time"])
         role = next((role for role in ("rating", "count") if role in columns), None)
         if not self.columns:
             _require_one_reading(parts[0], role, columns["user"])
@@ -133,15 +134,12 @@ def _require_one_reading(table: Table, role: str | None, users: Any) -> None:
 
 def _latest(users: Any, items: Any, times: Array | None) -> Array:
     """Which rows are a user's last rating of an item: by time, and then by place in the file."""
-    pairs = hashes(whole(users)) << np.uint64(32) ^ hashes(whole(items))
-    ordered = np.sort(pairs)
-    again = np.flatnonzero(np.isin(pairs, ordered[~run_starts(ordered)]))  # or equal by chance
-    kept = np.ones(len(pairs), bool)
-    if len(again):
-        pairs = combine(*(encode([names.take(again)])[1][0] for names in (users, items)))
-        keys = [pairs] if times is None else [np.nan_to_num(times[again], nan=-np.inf), pairs]
-        order = np.lexsort(keys)[::-1]
-        kept[again[order]] = run_starts(pairs[order])
+    pairs = combine(*(encode([names])[1][0] for names in (users, items)))
+    ordered, kept = np.sort(pairs), np.ones(len(pairs), bool)
+    again = np.flatnonzero(to_numpy(pc.is_in(pairs, pa.array(ordered[~run_starts(ordered)]))))
+    keys = [] if times is None else [np.nan_to_num(times[again], nan=-np.inf)]
+    again = again[np.lexsort([*keys, pairs[again]])[::-1]]
+    kept[again] = run_starts(pairs[again])
     return kept
 
 

@@ -1,12 +1,14 @@
 """Columns of times: numbers, or dates in the usual spellings."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow.api import NUMBER, Array, Names, Options, Reading, encode, to_numpy
+from starflow.api import Array, Names, Options, Reading, encode, to_numpy
+from starflow_plugins.reading.schema import SAMPLE
 
 TIMES = "timestamp date datetime ts createdat"  # what a header may call the role `time`
 _DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
@@ -19,6 +21,10 @@ class TimeOptions(Options):
     time_format: str | None = None
     """How dates are written, as a `strptime` format such as `%d/%m/%Y`. It is needed only where
     they could be read two ways, as 01/02/2024 can."""
+
+
+def _as_numbers(column: Names) -> Array:
+    return to_numpy(pc.if_else(pc.equal(column, ""), "nan", column).cast(pa.float64()))
 
 
 def _seconds(texts: list[str], form: str) -> tuple[float, ...] | None:
@@ -39,6 +45,10 @@ class Clock:
 
     def times(self, column: Names) -> Array:
         """NaN where there is none. Only `by: latest` needs times, so they stop nothing else."""
+        if not self._is_given:
+            with suppress(pa.ArrowInvalid):
+                _as_numbers(column[:SAMPLE])  # a cast is slow to fail, so try it on a few first
+                return _as_numbers(column)
         distinct, (codes,) = encode([column])
         filled = to_numpy(pc.binary_length(distinct)) > 0
         times = np.full(len(distinct), np.nan)
@@ -47,9 +57,6 @@ class Clock:
         return times[codes]
 
     def _parsed(self, distinct: Names) -> Array | float:
-        numeric = pc.all(pc.match_substring_regex(distinct, f"^{NUMBER}$")).as_py()
-        if numeric and not self._is_given:
-            return to_numpy(distinct.cast(pa.float64()))
         texts = distinct.to_pylist()
         readings = {form: seconds for form in self._forms if (seconds := _seconds(texts, form))}
         if len(set(readings.values())) == 1:
