@@ -1,7 +1,6 @@
 """Matrices and npz files as tables with a column of vectors."""
 
 import re
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from starflow import StarflowError
 from starflow.api import Names, as_names, concatenated
 from starflow_plugins.reading import LIST_SEPARATOR, Table
 from starflow_plugins.reading.values import NUMERIC, all_are
+from starflow_plugins.reading.vectors import MALFORMED_ARRAYS
 
 _SAMPLE = 20  # rows
 
@@ -27,7 +27,7 @@ def _archived(path: Path, other: str) -> tuple[Any, Any]:
             if not _is_matrix(vectors := arrays["vectors"]):
                 raise ValueError("`vectors` is not a matrix of numbers")
             return vectors, arrays[other]
-    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except MALFORMED_ARRAYS as error:
         raise StarflowError(f"{path} needs the arrays `vectors` and `{other}`: {error}") from None
 
 

@@ -42,11 +42,11 @@ from starflow_plugins.adapters.nodes import beside_edges
 from starflow_plugins.reading import (
     File,
     TableOptions,
+    as_cells,
     opened,
     read_tables,
     unpacked,
 )
-from starflow_plugins.reading.formats import as_cells
 from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
 DIRECTED = "links_to"  # the relation of directed edges without types

@@ -10,8 +10,8 @@ import numpy as np
 
 from starflow import StarflowError
 from starflow.api import Reading
+from starflow_plugins.reading.columns import Batch, columns_of, python_batches
 from starflow_plugins.reading.files import File
-from starflow_plugins.reading.formats import Batch, columns_of, python_batches
 from starflow_plugins.reading.lines import Lines, read_lines
 from starflow_plugins.reading.schema import TableOptions, TableSchema
 
@@ -32,14 +32,13 @@ def _flat(row: Any) -> Any:
 def _table_in(document: Any, is_of_nodes: bool) -> Any:
     """A document is its rows; or it holds them, or its columns as pandas writes them."""
     if isinstance(document, dict):
-        values = document.values()
         lists = {k: v for k, v in document.items() if type(v) is list and v and type(v[0]) is dict}
         wanted = [key for key in lists if key in (["nodes"] if is_of_nodes else ["edges", "links"])]
         if wanted or len(lists) == 1:
             return list(map(_flat, lists[next(iter(wanted or lists))]))
-        if {type(value) for value in values} == {dict}:
-            return {key: list(column.values()) for key, column in document.items()}
-        if {type(value) for value in values} == {list}:
+        if document.keys() - {"index"} == {"columns", "data"}:  # orient="split"
+            return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+        if set(map(type, document.values())) in ({dict}, {list}):
             return document
     return list(map(_flat, document if isinstance(document, list) else [document]))
 
@@ -47,7 +46,7 @@ def _table_in(document: Any, is_of_nodes: bool) -> Any:
 def json_batches(
     file: File, schema: TableSchema, options: TableOptions, reading: Reading
 ) -> Iterator[Batch]:
-    batches, is_of_nodes = read_lines(file, options.encoding), "name" in schema.required
+    batches, is_of_nodes = read_lines(file, options.encoding), schema.is_of_nodes
     leading = list(islice(batches, 2))
     batches, first = chain(leading, batches), Lines.whole(leading).filled(Reading()).texts
     if len(first) == 1 or (len(first) and re.search(r"^\s*\[|[\[{,]\s*$", first[0].as_py())):

@@ -63,10 +63,8 @@ class Lines:
         return self[~unwanted]
 
     def filled(self, reading: Reading) -> "Lines":
-        blank = to_numpy(pc.utf8_is_space(self.texts)) | (
-            to_numpy(pc.binary_length(self.texts)) == 0
-        )
-        return self.without(blank, reading, "blank")
+        blank = pc.or_(pc.utf8_is_space(self.texts), pc.equal(self.texts, ""))
+        return self.without(to_numpy(blank), reading, "blank")
 
 
 def _blocks(file: File, encoding: str) -> Iterator[str]:

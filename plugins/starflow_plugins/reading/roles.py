@@ -16,6 +16,7 @@ Roles = dict[str, list[int]]  # the role `_` holds the columns that are to be pa
 Chosen = Mapping[str, list[str]]
 # Headings that often mean something else: a fact's provenance, its period, a relation's name.
 DOUBTFUL = re.compile(r"source|start|end|from|to|left|right|type|link|edge|property|.")
+_INDEX = ("index", "unnamed0", "indexlevel0")  # what pandas calls row numbers that it saved
 
 
 def chosen_by(options: TableOptions, schema: TableSchema) -> dict[str, list[str]]:
@@ -130,7 +131,7 @@ def _offered(
     """The likeliest columns for the required roles that are missing, and whether no others fit."""
     missing = [role for role in schema.required if role not in roles]
     free = _free(roles, [i for i, heading in enumerate(header) if heading])
-    unkeyed = [i for i in free if plain(header[i]) not in ("id", "index", "unnamed0")]
+    unkeyed = [i for i in free if plain(header[i]) not in ("id", *_INDEX)]
     free = unkeyed if len(unkeyed) >= len(missing) else free
     if schema.rest or len(free) < len(missing):
         return _placed(missing, free), True
@@ -168,7 +169,7 @@ def _by_header(header: Row, columns: Columns, schema: TableSchema, chosen: Chose
         why = next(iter(doubts.values()), f"cannot tell the {' and '.join(missing)} among {seen}")
         ordered = {role: roles[role] for role in schema.aliases if role in roles}
         raise StarflowError(f"{why}; set {spelt(ordered, header, 0)}, or other columns")
-    rest = _free(roles, [i for i, heading in enumerate(header) if heading])
+    rest = _free(roles, [i for i, name in enumerate(header) if name and plain(name) not in _INDEX])
     if schema.rest and rest and chosen.keys() <= set(schema.required):
         roles[schema.rest] = sorted([*roles.get(schema.rest, []), *rest])
     return roles

@@ -83,6 +83,10 @@ class TableSchema:
     guess: Callable[[Columns], Guess] | None = None  # for columns without names
     uneven: str | None = None  # what to say if rows differ widely in length
 
+    @property
+    def is_of_nodes(self) -> bool:
+        return "name" in self.required
+
     def rank(self, role: str, heading: str) -> int | None:
         """How far down the role's headings this one stands. An id goes before a name."""
         word, known = plain(heading), self.aliases[role].split()

@@ -24,9 +24,8 @@ def all_are(pattern: str, cells: Sequence[str]) -> bool:
 
 
 def mostly(pattern: str, cells: Sequence[str]) -> bool:
-    return 2 * sum(map(bool, map(re.compile(pattern, re.IGNORECASE).fullmatch, cells))) >= len(
-        cells
-    )
+    matches = map(re.compile(pattern, re.IGNORECASE).fullmatch, cells)
+    return 2 * sum(map(bool, matches)) >= len(cells)
 
 
 def as_numbers(column: Names) -> Array:

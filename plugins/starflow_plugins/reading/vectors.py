@@ -15,6 +15,7 @@ from starflow.api import NUMBER, Array, Names, Reading, as_names, encode, to_num
 from starflow_plugins.reading import File, ending, opened, read_lines
 
 ENDINGS = (".txt", ".vec", ".tsv", ".w2v", ".word2vec", ".emb", ".bin", ".npz", ".parquet")
+MALFORMED_ARRAYS = (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile)
 _BINARY_WORD2VEC = re.compile(rb"(\d+) (\d+)\n(?=[^ \t]* (?![-+.\deE ]{8}|[-+.\deE ]+(\r?\n|$)))")
 
 
@@ -73,17 +74,9 @@ def _read_arrays(path: Path) -> tuple[Names, Array]:
         import pyarrow.parquet
 
         table = pyarrow.parquet.ParquetFile(path).read()
-        return as_names(table["name"]), to_numpy(whole(table["vector"]).flatten()).reshape(
-            len(table), -1
-        )
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        zipfile.BadZipFile,
-        pa.ArrowException,
-    ) as error:
+        numbers = to_numpy(whole(table["vector"]).flatten())
+        return as_names(table["name"]), numbers.reshape(len(table), -1)
+    except (*MALFORMED_ARRAYS, pa.ArrowException) as error:
         raise StarflowError(f"{path} is not a file of names and vectors ({error})") from error
 
 

@@ -33,10 +33,8 @@ def read_xml(file: File) -> io.BytesIO:
             )
     untagged = 0
     while more := markup():
-        block, untagged = (
-            block[-LONGEST_ENTITY:] + more,
-            0 if b"<" in more else untagged + _HEAD,
-        )
+        block = block[-LONGEST_ENTITY:] + more
+        untagged = 0 if b"<" in more else untagged + _HEAD
         if b"<!ENTITY" in block:
             raise StarflowError(f"{file.source}: XML entities must be declared in its first 1 MB")
         if untagged > LONGEST_LINE:

@@ -6,6 +6,7 @@ import io
 import json
 import random
 import tarfile
+import uuid
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import planted
@@ -198,3 +200,34 @@ def test_awkward_names_come_back_from_networkx(read, seed):
     for path in sorted(Path().iterdir()):
         found = {frozenset(row[:2]) for row in rows(read("graph", path))}
         assert found == set(map(frozenset, graph.edges)), path
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "values"])
+@pytest.mark.parametrize("index", [[0, 1, 2], ["x", "y", "z"]])
+def test_json_in_each_of_pandas_orientations(read, orient, index):
+    frame = FRAME.set_axis(index)
+    frame.to_json("f.json", orient=orient)
+    assert rows(read("triples", "f.json")) == FACTS
+    if orient in ("columns", "index"):
+        assert rows(read("triples", frame.to_dict(orient.replace("columns", "dict")))) == FACTS
+
+
+def test_columns_that_arrow_cannot_spell(read, write):
+    ids = [uuid.UUID(int=2**127 + i) for i in range(2)]
+    columns = {"user": pa.array([each.bytes for each in ids], pa.uuid()), "item": ["a", "b"]}
+    pyarrow.parquet.write_table(pa.table(columns | {"photo": [b"\xff", b"\xfe"]}), "f.parquet")
+    assert rows(read("ratings", "f.parquet")) == [(str(ids[0]), "a"), (str(ids[1]), "b")]
+    frame = pd.DataFrame({"text": ["a", "b"], "label": pd.cut([1, 5], [0, 2, 9])})
+    frame["flag"] = pd.arrays.SparseArray([0, 1])
+    assert rows(read("text", frame, label_separator="|")) == [("a", "(0, 2]"), ("b", "(2, 9]")]
+    cut_emoji = write("f.jsonl", '{"text": "so \\ud83d", "label": "x"}\n')
+    assert rows(read("text", cut_emoji)) == [("so ?", "x")]
+    with pytest.raises(StarflowError, match="row 2: the tail is empty"):
+        read("triples", [FACTS[0], ("a", "r", pd.NA)])
+    with pytest.raises(StarflowError, match="'head' is not a column"):
+        read("triples", {"head": 1, "relation": 2, "tail": 3})
+
+
+def test_a_saved_index_is_no_column(read):
+    FRAME.set_axis(["a", "b", "c"], axis=1).set_axis([7, 3, 5]).to_parquet("f.parquet")
+    assert rows(read("triples", "f.parquet")) == FACTS

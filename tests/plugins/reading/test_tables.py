@@ -37,6 +37,7 @@ SAME = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n \n"),
     "bare separators": "\t\t\n" + CLEAN + "\t\t\n",
     "spaces round values": CLEAN.replace("\t", " \t "),
+    "no-break spaces round values": CLEAN.replace("\t", "\xa0\t\xa0"),
     "commas": CLEAN.replace("\t", ","),
     "commas and spaces": CLEAN.replace("\t", ", "),
     "semicolons": CLEAN.replace("\t", ";"),
