@@ -14,7 +14,7 @@ sf_walker *sf_walkers(sf_pool *pool, const sf_graph *g) {
                                  .beside = sf_allocate_zeros(pool, g->entities, sizeof(bool)),
                                  .barrier = -1,
                                  .first_branch = sf_allocate_zeros(pool, g->relations, sizeof(int32_t)),
-                                 .relations = sf_allocate(pool, g->relations, sizeof(int32_t))};
+                                 .relations = sf_allocate(pool, g->relations + 1, sizeof(int32_t))};
     }
     return walkers;
 }
@@ -32,7 +32,8 @@ static int32_t branch_out(sf_walker *w, sf_route route) {
         for (int32_t run = first; share >= least && run < end && branches < w->capacity; run++) {
             if (share < least * (float)sf_run_size(g, run)) continue;
             int32_t relation = g->run_relations[run];
-            if (!w->first_branch[relation]) w->relations[count++] = relation;
+            __builtin_prefetch(g->neighbors + g->first_link[run]);
+            w->relations[count] = relation, count += !w->first_branch[relation];
             w->branches[branches] = (sf_branch){a, run, w->first_branch[relation]};
             w->first_branch[relation] = branches++;
         }
@@ -55,6 +56,7 @@ static sf_arrival without(const sf_walker *w, sf_arrival a, uint64_t sequence, i
     return a;
 }
 
+/* Its tests are hard to predict, so it makes as few branches of them as pays. */
 static void follow(sf_walker *w, sf_route *route, sf_branch branch) {
     const sf_graph *g = w->graph;
     const sf_arrival all = w->arrivals[branch.arrival];
@@ -62,19 +64,22 @@ static void follow(sf_walker *w, sf_route *route, sf_branch branch) {
     int32_t start = w->arrivals[0].entity, last = route->last;
     for (int32_t link = g->first_link[branch.run]; link < g->first_link[branch.run + 1]; link++) {
         int32_t entity = g->neighbors[link], place = w->places[entity];
-        if (entity == start || entity == all.back || entity == all.via || entity == all.entity) continue;
+        if ((entity == start) | (entity == all.back) | (entity == all.via) | (entity == all.entity)) continue;
         bool may_return = route->length == 3 && all.back < 0 && w->beside[entity];
         sf_arrival from = may_return ? without(w, all, route->sequence >> g->bits, entity) : all;
         int32_t via = route->length == 1 ? entity : all.via;
         float chance = from.chance * each, share = from.share * each_share;
-        if (place >= route->first && place < last && w->arrivals[place].entity == entity) {
+        bool is_in_route = (uint32_t)(place - route->first) < (uint32_t)(last - route->first);
+        if (is_in_route && w->arrivals[place].entity == entity) {
             sf_arrival *to = &w->arrivals[place];
-            if (chance * to->walks > to->chance * from.walks) to->parent = branch.arrival;
+            bool is_likelier = chance * to->walks > to->chance * from.walks;
+            to->parent += (branch.arrival - to->parent) * is_likelier;
             to->chance += chance, to->share += share, to->walks += from.walks, to->back = -1;
-            if (to->via != via) to->via = -1;
+            to->via |= -(to->via != via);
         } else if (last < w->capacity) {
             w->places[entity] = last;
-            w->arrivals[last++] = (sf_arrival){entity, branch.arrival, from.entity, via, chance, share, from.walks};
+            w->arrivals[last++] =
+                (sf_arrival){entity, w->route_count, branch.arrival, from.entity, via, chance, share, from.walks};
         }
     }
     route->last = last;
@@ -89,7 +94,7 @@ static void mark_neighbors(sf_walker *w, int32_t start, bool mark) {
 void sf_walk(sf_walker *w, int32_t start) {
     const sf_graph *g = w->graph;
     mark_neighbors(w, start, true);
-    w->arrivals[0] = (sf_arrival){start, 0, -1, -1, 1, 1, 1};
+    w->arrivals[0] = (sf_arrival){start, 0, 0, -1, -1, 1, 1, 1};
     w->routes[0] = (sf_route){0, 0, 0, 1};
     w->route_count = 1;
     for (int32_t i = 0; i < w->route_count && w->routes[i].length < g->longest; i++) {

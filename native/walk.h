@@ -14,7 +14,7 @@
 #include "pool.h"
 
 typedef struct {
-    int32_t entity;
+    int32_t entity, route;
     int32_t parent; /* the arrival that its likeliest walk came from */
     int32_t back;   /* the entity that all its walks came from, or -1 */
     int32_t via;    /* the first step of all its walks, or -1 */
