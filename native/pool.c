@@ -12,6 +12,23 @@ typedef struct block {
     struct block *next;
 } block;
 
+/* What threads sleep on while they wait. */
+typedef struct {
+    atomic_int sleepers;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+} bell;
+
+#define NEW_BELL {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER}
+
+/* A thread, which serves one pool after another and never ends. */
+typedef struct worker {
+    struct worker *next;
+    _Atomic(sf_pool *) invitation;
+    atomic_bool back;
+    bell bell;
+} worker;
+
 struct sf_pool {
     sf_machine *machine;
     block *blocks;
@@ -19,10 +36,9 @@ struct sf_pool {
     void *context;
     int64_t count;
     _Atomic int64_t unclaimed, unfinished;
-    atomic_int status, sleepers, started;
+    atomic_int status, started;
     atomic_bool closing;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    bell bell;
 };
 
 /* Denormal numbers, which a regulariser breeds, are many times slower than zeros. */
@@ -43,28 +59,30 @@ static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : 
 static void relax(void) { __asm__ volatile("yield"); }
 #endif
 
-static bool has_work(sf_pool *pool) { return pool->unclaimed > 0 || pool->closing; }
-static bool is_done(sf_pool *pool) { return pool->unfinished == 0; }
+static bool has_work(void *pool) { return ((sf_pool *)pool)->unclaimed > 0 || ((sf_pool *)pool)->closing; }
+static bool is_done(void *pool) { return ((sf_pool *)pool)->unfinished == 0; }
+static bool is_invited(void *w) { return ((worker *)w)->invitation != NULL; }
+static bool is_back(void *w) { return ((worker *)w)->back; }
 
 /* Most waits last microseconds, but a core may be shared: spin, then yield, then sleep. */
-static void wait_until(sf_pool *pool, bool (*ready)(sf_pool *)) {
+static void wait_until(bell *b, bool (*ready)(void *), void *subject) {
     for (int i = 0; i < SPINS + YIELDS; i++) {
-        if (ready(pool)) return;
+        if (ready(subject)) return;
         if (i < SPINS) relax();
         else sched_yield();
     }
-    pthread_mutex_lock(&pool->lock);
-    pool->sleepers++;
-    while (!ready(pool)) pthread_cond_wait(&pool->changed, &pool->lock);
-    pool->sleepers--;
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&b->lock);
+    b->sleepers++;
+    while (!ready(subject)) pthread_cond_wait(&b->changed, &b->lock);
+    b->sleepers--;
+    pthread_mutex_unlock(&b->lock);
 }
 
-static void announce(sf_pool *pool) {
-    if (pool->sleepers == 0) return;
-    pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->changed);
-    pthread_mutex_unlock(&pool->lock);
+static void ring(bell *b) {
+    if (b->sleepers == 0) return;
+    pthread_mutex_lock(&b->lock);
+    pthread_cond_broadcast(&b->changed);
+    pthread_mutex_unlock(&b->lock);
 }
 
 /* A loop cannot end while a claimed item is unfinished, so its fields are safe after a claim. */
@@ -72,19 +90,53 @@ static void drain(sf_pool *pool, int thread) {
     for (int64_t left; (left = pool->unclaimed) > 0;) {
         if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) continue;
         if (sf_goes_on(pool)) pool->work(pool->context, pool->count - left, thread);
-        if (--pool->unfinished == 0) announce(pool);
+        if (--pool->unfinished == 0) ring(&pool->bell);
     }
 }
 
 static void *serve(void *argument) {
-    sf_pool *pool = argument;
-    int thread = ++pool->started;
+    worker *w = argument;
     set_float_mode(float_mode() | FLUSH_DENORMALS);
-    while (!pool->closing) {
-        drain(pool, thread);
-        wait_until(pool, has_work);
+    for (;;) {
+        wait_until(&w->bell, is_invited, w);
+        sf_pool *pool = atomic_exchange(&w->invitation, NULL);
+        if (!pool) continue;
+        for (int thread = ++pool->started; !pool->closing; wait_until(&pool->bell, has_work, pool))
+            drain(pool, thread);
+        w->back = true;
+        ring(&w->bell);
     }
     return NULL;
+}
+
+static worker *idle;
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_idle(void) { pthread_mutex_lock(&idle_lock); }
+static void unlock_idle(void) { pthread_mutex_unlock(&idle_lock); }
+static void forget_idle(void) { idle = NULL, unlock_idle(); } /* threads do not outlive a fork */
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(lock_idle, unlock_idle, forget_idle); }
+
+/* An idle worker, or else a new one; NULL if no thread can start. */
+static worker *hire(void) {
+    lock_idle();
+    worker *w = idle;
+    if (w) idle = w->next;
+    unlock_idle();
+    if (w || !(w = malloc(sizeof *w))) return w;
+    *w = (worker){.bell = NEW_BELL};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, serve, w) == 0) return pthread_detach(thread), w;
+    free(w);
+    return NULL;
+}
+
+/* A worker that has not yet woken to its invitation is not waited for. */
+static void dismiss(worker *w) {
+    if (!atomic_exchange(&w->invitation, NULL)) wait_until(&w->bell, is_back, w);
+    lock_idle();
+    w->next = idle, idle = w;
+    unlock_idle();
 }
 
 bool sf_parallel(sf_pool *pool, int64_t count, sf_work *work, void *context) {
@@ -93,9 +145,9 @@ bool sf_parallel(sf_pool *pool, int64_t count, sf_work *work, void *context) {
     pool->count = count;
     pool->unfinished = count;
     pool->unclaimed = count;
-    announce(pool);
+    ring(&pool->bell);
     drain(pool, 0);
-    wait_until(pool, is_done);
+    wait_until(&pool->bell, is_done, pool);
     return pool->status == SF_OK;
 }
 
@@ -134,14 +186,18 @@ void *sf_allocate(sf_pool *pool, int64_t count, int64_t size) { return allocate(
 void *sf_allocate_zeros(sf_pool *pool, int64_t count, int64_t size) { return allocate(pool, count, size, true); }
 
 sf_status sf_with_pool(sf_machine *machine, sf_job *job, void *arguments) {
-    sf_pool pool = {.machine = machine,
-                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                    .changed = PTHREAD_COND_INITIALIZER};
-    pthread_t *helpers = sf_allocate(&pool, machine->threads, sizeof *helpers);
-    int running = 0;
-    while (pool.status == SF_OK && running < machine->threads - 1) {
-        if (pthread_create(&helpers[running], NULL, serve, &pool)) sf_fail(&pool, SF_NO_THREAD);
-        else running++;
+    sf_pool pool = {.machine = machine, .bell = NEW_BELL};
+    worker *hired = NULL;
+    for (int i = 1; i < machine->threads; i++) {
+        worker *w = hire();
+        if (!w) {
+            sf_fail(&pool, SF_NO_THREAD);
+            break;
+        }
+        w->next = hired, hired = w;
+        w->back = false;
+        w->invitation = &pool;
+        ring(&w->bell);
     }
     if (pool.status == SF_OK) {
         uint64_t mode = float_mode();
@@ -150,13 +206,16 @@ sf_status sf_with_pool(sf_machine *machine, sf_job *job, void *arguments) {
         set_float_mode(mode);
     }
     pool.closing = true;
-    announce(&pool);
-    while (running) pthread_join(helpers[--running], NULL);
+    ring(&pool.bell);
+    for (worker *next; hired; hired = next) {
+        next = hired->next;
+        dismiss(hired);
+    }
     for (block *next; pool.blocks; pool.blocks = next) {
         next = pool.blocks->next;
         free(pool.blocks);
     }
-    pthread_mutex_destroy(&pool.lock);
-    pthread_cond_destroy(&pool.changed);
+    pthread_mutex_destroy(&pool.bell.lock);
+    pthread_cond_destroy(&pool.bell.changed);
     return (sf_status)pool.status;
 }

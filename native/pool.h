@@ -1,4 +1,4 @@
-/* Threads that last for one call, so that nothing is shared between calls or across fork. */
+/* The threads of one call. Between calls they sleep, since starting one costs as much as a query. */
 #ifndef SF_POOL_H
 #define SF_POOL_H
 

@@ -46,14 +46,3 @@ sf_status sf_learn(sf_machine *machine, sf_learning *learning) {
 sf_status sf_weigh(sf_machine *machine, sf_weighing *weighing) {
     return sf_with_pool(machine, KERNELS[machine->level]->weigh, weighing);
 }
-
-void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out) {
-    for (int64_t i = 0; i < count; i++) {
-        uint32_t hash = 2166136261u;
-        for (int64_t at = offsets[i]; at < offsets[i + 1]; at++) {
-            uint32_t extended = (uint32_t)bytes[at];
-            hash = (hash ^ extended) * 16777619u;
-        }
-        out[i] = (uint64_t)(int32_t)hash;
-    }
-}

@@ -308,6 +308,20 @@ typedef struct {
     int64_t size; /* of `cells`: a power of two */
 } sf_index;
 
+/* What a character does to words: it joins its like, is a word by itself, or parts them. */
+enum { SF_JOINS, SF_ALONE, SF_SPACE };
+
+/* N-grams of 2 to `words` words, and of exactly `characters` characters; neither is above 8. */
+typedef struct {
+    int32_t words, characters, buckets;
+} sf_ngrams;
+
+/* Of 32 buckets: which have a row, and the row of the first such. */
+typedef struct {
+    uint32_t flags;
+    int32_t row;
+} sf_filled;
+
 /* The best level that this processor runs. */
 sf_level sf_best_level(void);
 
@@ -327,6 +341,29 @@ void sf_find(sf_index *index, const uint8_t *bytes, const int64_t *offsets, int6
 void sf_rehash(sf_index *index, const sf_cell *old, int64_t size);
 
 /* The 32-bit FNV-1a hash of each string, sign-extended as the original StarSpace does. */
-void sf_hash(const int8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out);
+void sf_hash(const uint8_t *bytes, const int64_t *offsets, int64_t count, uint64_t *out);
+
+/* The next three take `count` texts or lists. They write as many lists, as offsets and items, and
+ * return the number of items. */
+
+/* Texts as words, by the `kinds` of their code points. It needs room for a word to each byte. */
+int64_t sf_split(const uint8_t *bytes, const int64_t *offsets, int64_t count, const uint8_t *kinds,
+                 int64_t kind_count, uint8_t *word_bytes, int64_t *word_offsets, int64_t *lists);
+/* Lists of words as the buckets of their n-grams. N-grams of words hash them as they are `spelt`. */
+int64_t sf_ngram_buckets(const sf_ngrams *ngrams, const uint8_t *bytes, const int64_t *offsets,
+                         const uint8_t *spelt, const int64_t *spelt_offsets, const int64_t *lists,
+                         const int32_t *words, int64_t count, int64_t *out_lists, int32_t *out);
+/* Lists of words, each followed by its buckets if there are any, as the rows of those that have one. */
+int64_t sf_rows(const int64_t *lists, const int32_t *words, const float *weights, int64_t count,
+                const int32_t *places, int32_t first_row, const int64_t *bucket_lists,
+                const int32_t *buckets, const sf_filled *filled, int64_t filled_count,
+                int64_t *out_lists, int32_t *rows, float *row_weights);
+/* The room that sf_ngram_buckets needs for these words. */
+int64_t sf_ngram_room(const sf_ngrams *ngrams, const int64_t *offsets, const int32_t *words, int64_t count);
+
+/* Whether all ids, of 64 bits if `wide` and else of 32, are in [lowest, limit). */
+bool sf_within(const void *ids, int64_t count, bool wide, int64_t lowest, int64_t limit);
+/* The size of the shortest of `count` lists; -1 unless the offsets rise from 0 to `size`. */
+int64_t sf_shortest(const int64_t *offsets, int64_t count, int64_t size);
 
 #endif

@@ -1,8 +1,11 @@
 /* Ranks, the top k and normalisers, without ever holding all the scores.
  *
  * Candidates pass in slabs. A slab is packed once, and each thread scores a tile of queries against
- * one block of it at a time and reduces the rows. Packing does not pay for a few queries: their
- * scores are plain dot products, shared among the threads by block. */
+ * one block of it at a time and reduces the rows. A few queries share out the blocks instead.
+ *
+ * Every score that is given out is summed in order of depth, so a query gets the same alone as in a
+ * batch. Plain dot products round otherwise, but are faster for a few queries: where only the best
+ * are wanted, they choose them, and those are scored again. */
 #pragma once
 #include "product.h"
 #include "side.h"
@@ -12,7 +15,7 @@ enum { FEW_QUERIES = 4, BLOCK = 512, QUERY_HEIGHT = 96, SLAB_FLOATS = 1 << 20 };
 typedef struct {
     const sf_search *search;
     sf_pool *pool;
-    bool few;
+    bool few, rough;
     int64_t first, count, width, height; /* the slab's candidates, its most, a tile's queries */
     float *slab;                         /* packed candidates, or the few queries' scores */
     float *scratch;
@@ -136,10 +139,8 @@ INLINE int64_t tile_end(const ranking *r, int64_t tile) {
     return smaller((tile + 1) * r->height, r->search->query_count);
 }
 
-/* An answer's score must come from the same arithmetic as its competitors'. */
-static float answer_score(const ranking *r, const float *query, const float *answer) {
-    int64_t n = r->search->stride;
-    if (r->few) return dot(query, answer, n);
+/* One score, by the arithmetic of `product`. */
+static float score_of(const float *query, const float *answer, int64_t n) {
     vec sum = {0};
     for (int64_t k = 0; k < n; k++) sum = MULADD(splat(query[k]), splat(answer[k]), sum);
     return sum[0];
@@ -156,7 +157,7 @@ static void open_queries(void *context, int64_t tile, int thread) {
         for (int64_t a = list_start(s->answers, q); a < list_start(s->answers, q + 1); a++) {
             const float *answer = s->answer_vectors ? s->answer_vectors + a * s->stride
                                                     : s->candidates + (int64_t)s->answers.items[a] * s->stride;
-            s->standings[a].score = answer_score(r, s->queries + q * s->stride, answer);
+            s->standings[a].score = score_of(s->queries + q * s->stride, answer, s->stride);
         }
     }
 }
@@ -171,11 +172,16 @@ static void ready_block(void *context, int64_t block, int thread) {
     const sf_search *s = r->search;
     int64_t n = s->stride, from = block * BLOCK, count = smaller(BLOCK, r->count - from);
     const float *rows = s->candidates + (r->first + from) * n;
-    (void)thread;
-    if (r->few)
+    if (r->rough)
         for (int64_t j = 0; j < count; j++)
             for (int64_t q = 0; q < s->query_count; q++)
                 r->slab[q * r->width + from + j] = dot(s->queries + q * n, rows + j * n, n);
+    else if (r->few)
+        for (int64_t j = 0; j < count; j += SF_ALIGN) {
+            panels columns = {r->scratch + thread * n * SF_ALIGN, n, SF_ALIGN};
+            pack_columns(columns, 0, rows + j * n, count - j);
+            product(s->query_count, n, (strided){s->queries, n, 1}, columns, r->slab + from + j, r->width);
+        }
     else
         for (int64_t j = 0; j < count; j += SF_ALIGN)
             pack_columns(block_of(r, from), j, rows + j * n, count - j);
@@ -194,6 +200,18 @@ static void reduce_tile(void *context, int64_t tile, int thread) {
     }
 }
 
+/* The order seldom changes, so each is inserted where it belongs. */
+static void score_again(const sf_search *s, int64_t query) {
+    heap h = heap_of(s, query);
+    for (int64_t i = 0, n = s->stride, at; i < s->k && h.items[i] >= 0; i++) {
+        int32_t item = h.items[i];
+        float score = score_of(s->queries + query * n, s->candidates + item * n, n);
+        for (at = i; at > 0 && worse(h, at - 1, score, item); at--)
+            h.scores[at] = h.scores[at - 1], h.items[at] = h.items[at - 1];
+        h.scores[at] = score, h.items[at] = item;
+    }
+}
+
 static void sort_best(void *context, int64_t tile, int thread) {
     const ranking *r = context;
     (void)thread;
@@ -205,6 +223,7 @@ static void sort_best(void *context, int64_t tile, int thread) {
             h.scores[last] = h.scores[0], h.items[last] = h.items[0];
             replace_root(h, last, score, item);
         }
+        if (r->rough) score_again(r->search, q);
     }
 }
 
@@ -212,11 +231,13 @@ static sf_status rank(sf_pool *pool, void *arguments) {
     const sf_search *s = arguments;
     if (s->query_count == 0) return SF_OK;
     ranking r = {.search = s, .pool = pool, .few = s->query_count <= FEW_QUERIES, .first = s->first};
+    r.rough = r.few && !s->log_sums && !s->standings;
     int64_t depth = r.few ? s->query_count : s->stride;
     r.width = round_up(smaller(SLAB_FLOATS / depth + 1, s->last - s->first), BLOCK);
     r.height = r.few ? FEW_QUERIES : tile_height(s->query_count, QUERY_HEIGHT, sf_threads(pool));
     r.slab = sf_allocate(pool, r.width * depth, sizeof(float));
-    if (!r.few) r.scratch = sf_allocate(pool, sf_threads(pool) * r.height * (BLOCK + SF_ALIGN), sizeof(float));
+    int64_t scratch = r.few ? s->stride * SF_ALIGN : r.height * (BLOCK + SF_ALIGN);
+    r.scratch = sf_allocate(pool, sf_threads(pool) * scratch, sizeof(float));
 
     int64_t tiles = pieces(s->query_count, r.height);
     bool well = s->first > 0 || sf_parallel(pool, tiles, open_queries, &r);

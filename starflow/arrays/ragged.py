@@ -1,7 +1,7 @@
 """Ragged lists of integers in flat arrays: the shape of bags, records and answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -14,14 +14,14 @@ from starflow.arrays.keys import mixed
 def offsets_of(sizes: Array) -> Array:
     """Where each list starts, given the lists' sizes, followed by the total."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def spans(starts: Array, sizes: Array) -> Array:
     """The runs start, start + 1, ... of the given sizes, one after another."""
     offsets = offsets_of(sizes)
-    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+    return (starts - offsets[:-1]).repeat(sizes) + np.arange(offsets[-1])
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Ragged:
 
     @classmethod
     def of_sizes(cls, sizes: Array, items: Array, weights: Array | None = None) -> Self:
-        return replace(cls.singles(items, weights), stored_offsets=offsets_of(sizes))
+        plain = cls.singles(items, weights)
+        return cls(offsets_of(sizes), plain.items, plain.weights)
 
     @classmethod
     def singles(cls, items: Array, weights: Array | None = None) -> Self:
@@ -62,23 +63,27 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.items) if self.stored_offsets is None else len(self.stored_offsets) - 1
 
-    @cached_property
+    @property
     def offsets(self) -> Array:
-        return np.arange(len(self) + 1) if self.stored_offsets is None else self.stored_offsets
+        return self._counted if self.stored_offsets is None else self.stored_offsets
+
+    @cached_property
+    def _counted(self) -> Array:
+        return np.arange(len(self) + 1)
 
     @cached_property
     def sizes(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def owners(self) -> Array:
         """The list that each item is in."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+        return np.arange(len(self), dtype=np.int32).repeat(self.sizes)
 
     @property
     def positions(self) -> Array:
         """Each item's place in its list."""
-        return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.sizes)
+        return np.arange(len(self.items)) - self.offsets[:-1].repeat(self.sizes)
 
     @property
     def all_weights(self) -> Array:
@@ -96,15 +101,15 @@ class Ragged:
 
     def keep(self, mask: Array) -> "Ragged":
         """The same lists, less the items where `mask` is false."""
-        if mask.all():
+        if np.count_nonzero(mask) == len(mask):
             return self
-        chosen = np.flatnonzero(mask)
-        return self._select(np.searchsorted(chosen, self.offsets), chosen)
+        (chosen,) = mask.nonzero()
+        return self._select(chosen.searchsorted(self.offsets), chosen)
 
     def relabel(self, mapping: Array) -> "Ragged":
         """Each item i becomes mapping[i], or is dropped where that is negative."""
         items = mapping.astype(np.int32, copy=False).take(self.items)
-        return replace(self, items=items).keep(items >= 0)
+        return Ragged(self.stored_offsets, items, self.weights).keep(items >= 0)
 
     def expand(self, parts: "Ragged") -> "Ragged":
         """Each item i gives way to the items of list i of `parts`; weights multiply."""

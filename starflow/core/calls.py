@@ -2,7 +2,10 @@
 
 import os
 import threading
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from starflow._native import ffi, lib
 from starflow.arrays.blockwise import Array
@@ -15,6 +18,7 @@ LEVELS = ["baseline", "avx2", "avx512", "bfloat16"][: lib.sf_best_level() + 1]
 MOST_ROWS = 2**31 - 1
 _C_TYPES = {"f4": "float", "f8": "double", "u1": "uint8_t", "u8": "uint64_t"}
 _C_TYPES |= {"i2": "int16_t", "i4": "int32_t", "i8": "int64_t"}
+_TYPES = {dtype: (np.dtype(dtype), ffi.typeof(f"{c}[]")) for dtype, c in _C_TYPES.items()}
 
 # Work is counted in floating-point operations; moving a number to or from memory costs many.
 MEMORY_COST = 24
@@ -35,17 +39,33 @@ def require(condition: object, what: str) -> None:
 def pointer(array: Array | None, dtype: str, *shape: int) -> Any:
     if array is None:
         return ffi.NULL
-    require(array.dtype == dtype and array.flags.c_contiguous, "an array of the wrong type")
-    require(array.shape == shape, "an array of the wrong shape")
-    return ffi.from_buffer(f"{_C_TYPES[dtype]}[]", array)
+    kind, c_type = _TYPES[dtype]
+    if array.dtype != kind or array.shape != shape or not array.flags.c_contiguous:
+        require(array.shape == shape, "an array of the wrong shape")
+        require(False, "an array of the wrong type")
+    return ffi.from_buffer(c_type, array)
+
+
+def room(shape: int | tuple[int, ...], dtype: str) -> tuple[Array, Any]:
+    """An array for C to fill, and its pointer."""
+    kind, c_type = _TYPES[dtype]
+    array = np.empty(shape, kind)
+    return array, ffi.from_buffer(c_type, array)
 
 
 def ids(array: Array | None, count: int, limit: int, lowest: int = 0, dtype: str = "i4") -> Any:
-    if array is not None and array.size:
-        # Reducing arrays of one number would add a tenth to the time of a single query.
-        low, high = (array.item(),) * 2 if array.size == 1 else (array.min(), array.max())
-        require(low >= lowest and high < limit, "an id out of range")
-    return pointer(array, dtype, count)
+    if array is None:
+        return ffi.NULL
+    given = pointer(array, dtype, count)
+    require(lib.sf_within(given, count, dtype == "i8", lowest, limit), "an id out of range")
+    return given
+
+
+def lists_of(offsets: Array, count: int, size: int) -> Any:
+    """The pointer to the offsets of `count` lists, which hold `size` items."""
+    given = pointer(offsets, "i8", count + 1)
+    require(lib.sf_shortest(given, count, size) >= 0, "offsets that miss their items")
+    return given
 
 
 def ragged(lists: Ragged | None, count: int, limit: int, shortest: int = 0) -> dict[str, Any]:
@@ -53,21 +73,19 @@ def ragged(lists: Ragged | None, count: int, limit: int, shortest: int = 0) -> d
         return {}
     size, least = len(lists.items), 1 if count else shortest
     require(len(lists) == count, "the wrong number of lists")
+    offsets = pointer(lists.stored_offsets, "i8", count + 1)
     if lists.stored_offsets is not None:
-        require(
-            lists.stored_offsets[0] == 0 and lists.stored_offsets[-1] == size,
-            "offsets that miss their items",
-        )
-        least = lists.sizes.min(initial=shortest + 1)
+        least = lib.sf_shortest(offsets, count, size)
+        require(least >= 0, "offsets that miss their items")
     require(least >= shortest, "a list that is too short")
-    singles = least == 1 and size == count
     return {
-        "offsets": pointer(None if singles else lists.stored_offsets, "i8", count + 1),
+        "offsets": ffi.NULL if least == 1 and size == count else offsets,
         "items": ids(lists.items, size, limit),
         "weights": pointer(lists.weights, "f4", size),
     }
 
 
+@cache
 def enum(name: str) -> int:
     return getattr(lib, "SF_" + name.upper().replace("-", "_"))
 

@@ -9,12 +9,23 @@ from starflow._native import ffi, lib
 from starflow.arrays import blockwise
 from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
-from starflow.core.calls import MEMORY_COST, MOST_ROWS, call, ids, pointer, ragged, require, useful
+from starflow.core.calls import (
+    MEMORY_COST,
+    MOST_ROWS,
+    call,
+    ids,
+    pointer,
+    ragged,
+    require,
+    room,
+    useful,
+)
 from starflow.core.table import stride_of
 
 STANDING = np.dtype(
     [("score", "f4")] + [(n, "i4") for n in ("raw_above", "raw_tied", "above", "tied", "left_out")]
 )
+_NO_STANDINGS, _NO_SUMS = np.zeros(0, STANDING), np.zeros(0)
 
 
 class Runs(NamedTuple):
@@ -53,44 +64,34 @@ def rank_vectors(
     require(0 <= spare <= len(candidates), "too many spare candidates")
     require(stride and stride == stride_of(stride) and size <= MOST_ROWS, "unpadded vectors")
     k = min(k, size)
-    out = Ranking(
-        np.zeros(0 if answers is None else len(answers.items), STANDING),
-        np.empty((count, k), np.int32),
-        np.empty((count, k), np.float32),
-        np.empty(count if log_sums else 0),
-    )
-    fields = {
-        "stride": stride,
-        "query_count": count,
-        "candidate_count": size,
-        "queries": pointer(queries, "f4", count, stride),
-        "candidates": pointer(candidates, "f4", size + spare, stride),
-        "excluded": pointer(excluded, "i4", count),  # C compares these with its own range
-        "k": k,
-        "top": pointer(out.top, "i4", count, k),
-        "top_scores": pointer(out.top_scores, "f4", count, k),
-        "log_sums": pointer(out.log_sums if log_sums else None, "f8", count),
-    }
+    # Each pointer is to an array that outlives the call.
+    search = ffi.new("sf_search *", (stride, count, size))
+    search.queries = pointer(queries, "f4", count, stride)
+    search.candidates = pointer(candidates, "f4", size + spare, stride)
+    search.k, standings, sums = k, _NO_STANDINGS, _NO_SUMS
+    top, search.top = room((count, k), "i4")
+    top_scores, search.top_scores = room((count, k), "f4")
+    if log_sums:
+        sums, search.log_sums = room(count, "f8")
+    if excluded is not None:
+        search.excluded = pointer(excluded, "i4", count)  # C compares these with its own range
     if known is not None:
-        length = len(known.values)
-        fields |= {
-            "known": pointer(known.values, "i4", length),  # compared too, never followed
-            "known_start": ids(known.starts, count, length + 1, dtype="i8"),
-            "known_end": ids(known.ends, count, length + 1, dtype="i8"),
-            "known_base": known.base,
-        }
+        length, search.known_base = len(known.values), known.base
+        search.known = pointer(known.values, "i4", length)  # compared too, never followed
+        search.known_start = ids(known.starts, count, length + 1, dtype="i8")
+        search.known_end = ids(known.ends, count, length + 1, dtype="i8")
     if answers is not None:
-        fields["answers"] = ragged(answers, count, size + spare)
-        fields["standings"] = ffi.from_buffer("sf_standing[]", out.standings)
+        standings = np.zeros(len(answers.items), STANDING)
+        search.answers = ragged(answers, count, size + spare)
+        search.standings = ffi.from_buffer("sf_standing[]", standings)
     runs: Iterable[slice] = [slice(0, size)]
     if blockwise.is_mapped(candidates):
         runs = blockwise.blocks(size, stride)
         if answers is not None:
             vectors = blockwise.take(candidates, answers.items)
-            fields["answer_vectors"] = pointer(vectors, "f4", len(vectors), stride)
-    search = ffi.new("sf_search *", fields)
+            search.answer_vectors = pointer(vectors, "f4", len(vectors), stride)
     for run in runs:
         search.first, search.last = run.start, run.stop
         work = (run.stop - run.start) * stride * (2 * count + MEMORY_COST / 4)
         call(lib.sf_rank, search, useful(threads, work), work)
-    return out
+    return Ranking(standings, top, top_scores, sums)

@@ -31,7 +31,7 @@ def zeros(rows: int, dim: int) -> Array:
     """A table as the core wants it: rows padded with zeros, each starting on a cache line."""
     size = rows * stride_of(dim)
     memory = np.zeros(size + lib.SF_ALIGN, np.float32)
-    start = -memory.ctypes.data // 4 % lib.SF_ALIGN
+    start = -int(ffi.cast("uintptr_t", ffi.from_buffer(memory))) // 4 % lib.SF_ALIGN
     return memory[start : start + size].reshape(rows, stride_of(dim))
 
 
@@ -53,6 +53,7 @@ class EmbeddingTable:
             "stride": self.stride,
             "features": ragged(features, rows, rows),
         }
+        self._table = ffi.new("sf_table *", self.struct)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EmbeddingTable, (self.vectors, self.dim, self.rows, self.features)
@@ -71,18 +72,14 @@ class EmbeddingTable:
                 [self._embed_from_disk(sides, rows, scoring, threads, relations, right)]
                 for rows in blockwise.blocks(len(sides), self.stride)
             )[0]
-        out = zeros(len(sides), self.dim)
-        fields = {
-            "table": self.struct,
-            "scoring": scoring_struct(scoring),
-            "count": len(sides),
-            "sides": ragged(sides, len(sides), self.rows),
-            "relations": ids(relations, len(sides), self.rows),
-            "right": right,
-            "out": pointer(out, "f4", *out.shape),
-        }
-        work = MEMORY_COST * (len(sides.items) + len(sides)) * self.stride
-        call(lib.sf_embed, ffi.new("sf_embedding *", fields), useful(threads, work / 8), work)
+        count, job = len(sides), ffi.new("sf_embedding *")
+        out = zeros(count, self.dim)
+        # Each pointer is to an array that outlives the call.
+        job.table, job.scoring = self._table[0], scoring_struct(scoring)
+        job.count, job.sides, job.right = count, ragged(sides, count, self.rows), right
+        job.relations, job.out = ids(relations, count, self.rows), pointer(out, "f4", *out.shape)
+        work = MEMORY_COST * (len(sides.items) + count) * self.stride
+        call(lib.sf_embed, job, useful(threads, work / 8), work)
         return out
 
     def _embed_from_disk(

@@ -11,7 +11,17 @@ import pyarrow.compute as pc
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import mixed
 from starflow.arrays.ragged import Ragged
-from starflow.data.names import TEXT, Names, as_names, encode, hashes, to_numpy
+from starflow.core import Words
+from starflow.data.names import (
+    TEXT,
+    Names,
+    as_names,
+    encode,
+    from_buffers,
+    hashes,
+    strings,
+    to_numpy,
+)
 from starflow.errors import StarflowError
 
 Bag = str | Iterable[Any] | Mapping[Any, float]
@@ -52,6 +62,14 @@ class Bags:
         sizes = to_numpy(pc.list_value_length(column).fill_null(0))
         bags = cls(Ragged.of_sizes(sizes, codes), distinct)
         return bags.keep(to_numpy(pc.binary_length(distinct)) > 0)
+
+    @classmethod
+    def of_words(cls, words: Words) -> "Bags":
+        return cls(words.lists, from_buffers(words.names.data, np.asarray(words.names.offsets)))
+
+    def to_words(self) -> Words:
+        spellings = None if self.spellings is None else strings(self.spellings)
+        return Words(self.lists, strings(self.names), spellings)
 
     @classmethod
     def stacked(cls, parts: Sequence["Bags"]) -> "Bags":

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow import core
 from starflow.arrays.blockwise import Array
-from starflow.core import NameIndex
+from starflow.core import NameIndex, Strings
 from starflow.errors import StarflowError
 
 Names = Any
@@ -85,9 +84,13 @@ def buffers(names: Names) -> tuple[Array, Array]:
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
+def strings(names: Names) -> Strings:
+    return Strings(*buffers(names))
+
+
 def hashes(names: Names) -> Array:
     """Each name's hash, as the original StarSpace computes it for n-grams."""
-    return core.hash_strings(*buffers(names))
+    return strings(names).hashes()
 
 
 def from_buffers(data: Array, offsets: Array) -> Names:

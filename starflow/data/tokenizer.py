@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from starflow.arrays.blockwise import Array
-from starflow.arrays.keys import mixed
 from starflow.arrays.ragged import Ragged
+from starflow.core import ALONE, JOINS, SPACE, Strings, Words
 from starflow.data.bags import Bag, Bags
-from starflow.data.names import Names, as_names, composed, hashes, rewrite, to_numpy
+from starflow.data.names import Names, as_names, composed, encode, from_buffers, rewrite, to_numpy
 from starflow.data.vectors import spelt, vector_bags
 from starflow.options import Options
 
@@ -23,14 +23,37 @@ NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 """A regular expression that matches a decimal number."""
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}"
 # Scripts that are written without spaces go by the character, as do punctuation and symbols.
-_STANDS_ALONE = rf"([{UNSPACED}]|[^\pL\pM\pN_])"
-_STANDS_ALONE_IN_ASCII = r"(\W)"  # the same there, and some milliseconds faster to compile
+_STANDS_ALONE = rf"[{UNSPACED}]|[^\pL\pM\pN_]"
+_ASCII_KINDS = bytes(
+    SPACE if c.isspace() else JOINS if c.isalnum() or c == "_" else ALONE
+    for c in map(chr, range(128))
+)
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
-_NGRAM_FACTOR = np.uint64(116049371)  # the original StarSpace's, so that its models load
 
 
 def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    text = text.encode().lower().decode()
     return unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
+
+
+@cache
+def _kinds(planes: int) -> bytes:
+    """What each character of Unicode's first planes does to words. A plane takes some 10 ms."""
+    points = np.arange(planes << 16, dtype="<u4").tobytes().decode("utf-32-le", "replace")
+    data = np.frombuffer(points.encode(), np.uint8)
+    characters = from_buffers(data, np.append(np.flatnonzero(data >> 6 != 2), len(data)))
+    kinds = np.where(to_numpy(pc.match_substring_regex(characters, _STANDS_ALONE)), ALONE, JOINS)
+    return np.where(to_numpy(pc.utf8_is_space(characters)), SPACE, kinds).astype("u1").tobytes()
+
+
+def _split_into_words(texts: list[str]) -> Words:
+    given = Strings.of(texts)
+    if given.data.isascii():
+        return Words.split(given, _ASCII_KINDS)
+    highest = np.frombuffer(given.data, np.uint8).max()  # a first byte bounds the code point
+    return Words.split(given, _kinds(1 if highest < 0xF0 else 4 if highest == 0xF0 else 17))
 
 
 def split_at_spaces(texts: Names) -> Bags:
@@ -62,6 +85,13 @@ class Tokenizer(Options):
     def __call__(self, texts: Names) -> Bags:
         return vector_bags(texts) if self.tokens == "vector" else self.refine(self.split(texts))
 
+    def tokenize(self, texts: list[str]) -> Words:
+        """The same tokens as a call gives, at a cost that is small for a single text too."""
+        if self.tokens != "unicode" or self.weights or self.normalize not in ("casefold", "none"):
+            return self(as_names(texts)).to_words()
+        # Here no rule looks at the runs between spaces, so they need not be found first.
+        return _split_into_words(texts if self.normalize == "none" else list(map(_folded, texts)))
+
     @property
     def gives_words(self) -> bool:
         """As against features with real values."""
@@ -92,11 +122,9 @@ class Tokenizer(Options):
         compound = used & ~weighted & ~to_numpy(pc.ascii_is_alnum(names))
         if not compound.any():
             return Bags(bags.lists, names)
-        chosen = names.filter(compound)
-        is_ascii = to_numpy(pc.string_is_ascii(chosen)).all()
-        alone = _STANDS_ALONE_IN_ASCII if is_ascii else _STANDS_ALONE
-        spaced = pc.replace_substring_regex(chosen, alone, r" \1 ")
-        parts = Bags.of_arrow(pc.utf8_split_whitespace(spaced), exact=True)
+        parts = Bags.of_words(_split_into_words(names.filter(compound).to_pylist()))
+        distinct, (codes,) = encode([parts.names])
+        parts = Bags(replace(parts.lists, items=codes), distinct)
         both = Bags.stacked([Bags(Ragged.singles(np.arange(len(names))), names), parts])
         words = both.lists.take(
             np.where(compound, len(names) + np.cumsum(compound) - 1, range(len(names)))
@@ -133,30 +161,10 @@ class Tokenizer(Options):
     def has_ngrams(self) -> bool:
         return self.ngrams > 1 or self.char_ngrams > 0
 
-    def ngram_buckets(self, bags: Bags) -> Ragged:
+    def ngram_buckets(self, bags: Bags | Words) -> Ragged:
         """The bucket of each n-gram of each bag: those of words, and then those of characters."""
-        spelled = bags.names if bags.spellings is None else bags.spellings
-        words = hashes(spelled).take(bags.lists.items)
-        parts = [self._runs(words, bags.lists.sizes, n) for n in range(2, self.ngrams + 1)]
-        if self.char_ngrams:
-            parts.append(replace(bags.lists, weights=None).expand(self._character_runs(bags.names)))
-        return reduce(Ragged.join, parts)
-
-    def _character_runs(self, words: Names) -> Ragged:
-        """A word's ends are marked. One that is a single n-gram already has a vector."""
-        marked = [f"<{w}>" if len(w) + 2 > self.char_ngrams else "" for w in words.to_pylist()]
-        letters = np.frombuffer("".join(marked).encode("utf-32-le"), "<u4").astype(np.uint64)
-        return self._runs(mixed(letters), np.array([*map(len, marked)], np.int64), self.char_ngrams)
-
-    def _runs(self, values: Array, sizes: Array, length: int) -> Ragged:
-        """The bucket of each run of `length` values, in lists of these sizes."""
-        running, whole, ends = values, np.ones(len(values), bool), np.cumsum(sizes)
-        for n in range(1, length):
-            running = running[:-1] * _NGRAM_FACTOR
-            running += values[n:]
-            whole[ends[sizes >= n] - n] = False  # n + 1 values from here pass the list's end
-        buckets = (running % np.uint64(self.buckets)).astype(np.int32)[whole[: len(running)]]
-        return Ragged.of_sizes(np.maximum(sizes - length + 1, 0), buckets)
+        words = bags.to_words() if isinstance(bags, Bags) else bags
+        return words.ngram_buckets(self.ngrams, self.char_ngrams, self.buckets)
 
 
 def at_spaces() -> Tokenizer:

@@ -1,6 +1,7 @@
 """Answers by name: for one query as a list, and for many as a table."""
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,17 +53,18 @@ class Answers:
         )
 
     def of(self, query: int) -> list[Prediction]:
-        found = self.places[query] >= 0
-        places, probabilities = self.places[query][found].tolist(), self.probabilities
-        columns = [[self.names[at].as_py() for at in places], self.scores[query][found].tolist()]
-        columns.append(
-            [None] * len(places) if probabilities is None else probabilities[query][found].tolist()
-        )
-        if self.labels is not None:
-            columns.append([self.labels[at].as_py() or None for at in places])
-        predictions = [Prediction(*row) for row in zip(*columns, strict=False)]
-        for each in predictions:
-            each.note = self.notes[query] if self.notes else None
+        names, labels, places = self.names, self.labels, self.places[query].tolist()
+        shares = repeat(None) if self.probabilities is None else self.probabilities[query].tolist()
+        predictions = [
+            Prediction._make(
+                (names[at].as_py(), score, share, labels and (labels[at].as_py() or None))
+            )
+            for at, score, share in zip(places, self.scores[query].tolist(), shares, strict=False)
+            if at >= 0
+        ]
+        if self.notes and self.notes[query]:
+            for each in predictions:
+                each.note = self.notes[query]
         return predictions
 
     def table(self) -> Any:

@@ -31,14 +31,26 @@ class Candidates:
         """The place of each row, or -1."""
         if not len(self):
             return np.full(len(rows), -1, np.int32)
-        places = self.rows.searchsorted(rows) if self.base is None else rows - self.base
-        inside = self.rows.take(places, mode="clip") == rows
-        return np.where(inside, places, -1).astype(np.int32, copy=False)
+        if self.base is None:
+            places = self.rows.searchsorted(rows).astype(np.int32)
+            places[self.rows.take(places, mode="clip") != rows] = -1
+        else:
+            places = (rows - self.base).astype(np.int32, copy=False)
+            places[places.view(np.uint32) >= len(self.rows)] = -1
+        return places
+
+    def at(self, places: Array) -> Array:
+        """The row at each place; -1 stays."""
+        return self._padded.take(places)
+
+    @cached_property
+    def _padded(self) -> Array:
+        return np.concatenate([self.rows, [-1]], dtype=np.int32)
 
     def runs(self, rows: core.Runs) -> core.Runs:
         """Runs of rows as runs of places."""
         if self.base is not None:
-            return rows._replace(base=self.base)
+            return core.Runs(rows.values, rows.starts, rows.ends, self.base)
         sizes = rows.ends - rows.starts
         places = self.places(rows.values[spans(rows.starts, sizes)])
         return runs_of(Ragged.of_sizes(sizes, places).keep(places >= 0))

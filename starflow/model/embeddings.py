@@ -117,7 +117,7 @@ class Embeddings:
         self, namespace: str, rows: Array, scores: Array, probabilities: Array | None = None
     ) -> Answers:
         """Rows of one namespace, or -1, as answers."""
-        places = np.where(rows < 0, -1, rows - self.vocabulary.spans[namespace].start)
+        places = np.maximum(rows - self.vocabulary.spans[namespace].start, -1)
         names = self.vocabulary.names[namespace]
         return Answers(names, places, scores, probabilities, self.labels.get(namespace))
 

@@ -34,8 +34,9 @@ class Links(NamedTuple):
     @classmethod
     def partly(cls, count: int, **roles: Array) -> Self:
         """Facts of which only some of head, relation and tail are given; the others are -1."""
-        blank = np.full(count, NO_RELATION, np.int32)
-        return cls(*(roles.get(role, blank) for role in ("head", "relation", "tail")))
+        blank = np.empty(count, np.int32)
+        blank.fill(NO_RELATION)
+        return cls(roles.get("head", blank), roles.get("relation", blank), roles.get("tail", blank))
 
     def take(self, rows: Array | slice) -> "Links":
         return Links(self.left[rows], self.relation[rows], self.right[rows])

@@ -192,22 +192,21 @@ class LinkPredictor(Predictor[LinkSpec]):
             self.directed(facts, side),
             self.candidates(side) if chosen is None else chosen,
         )
-        is_typed = self.is_reranked and chosen is None
+        if not self.is_reranked or chosen is not None:
+            best = self.rank(self.queries(links, every, known), every, k=k)
+            return every.at(best.top), best.top_scores
         rows = np.full((len(links.left), min(k, len(every))), -1, np.int32)
         scores = np.full(rows.shape, -np.inf, np.float32)
-        kinds = facts.relation if is_typed else np.zeros_like(facts.relation)
         # Shortlists cost far less when they are made for all the relations at once.
-        rescorer = self.rescorer
-        lists = rescorer.shortlists(self.queries(links, every, None)) if rescorer else None
-        for kind, group in groups(kinds):
-            among = self.typed_candidates(kind, side) if is_typed else every
-            if len(among):
+        assert self.rescorer is not None
+        lists = self.rescorer.shortlists(self.queries(links, every, None))
+        for relation, group in groups(facts.relation):
+            if len(among := self.typed_candidates(relation, side)):
                 asked = self.queries(links.take(group), among, known)
-                part = lists and Shortlists(lists.best.take(group), lists.offsets[group])
+                part = Shortlists(lists.best.take(group), lists.offsets[group])
                 best = self.rank(asked, among, k=k, shortlists=part)
                 width = best.top.shape[1]
-                rows[group, :width] = np.where(best.top < 0, -1, among.rows[best.top])
-                scores[group, :width] = best.top_scores
+                rows[group, :width], scores[group, :width] = among.at(best.top), best.top_scores
         return rows, scores
 
     def log_probabilities(self, facts: Links, side: Side, rescore: bool = False) -> Array:

@@ -124,7 +124,7 @@ class Model(Embeddings):
         query = {"head": head, "relation": relation, "tail": tail, "text": text}
         query |= {"node": node, "user": user}
         columns = {role: [value] for role, value in query.items() if value is not None}
-        if any(isinstance(value, list | np.ndarray) for value in query.values()):
+        if any(isinstance(value, (list, np.ndarray)) for (value,) in columns.values()):
             raise StarflowError("predict answers one query; give lists to predict_many")
         if vector is not None:
             columns["vector"] = [vector]

@@ -1,6 +1,6 @@
 """One trained task, and the one function that ranks its answers."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -30,7 +30,7 @@ class Predictor(Generic[TaskSpec]):
     @property
     def rescorer(self) -> Rescorer | None:
         """That of the first plugin that has one for this task."""
-        if self._rescorer is None:
+        if self._rescorer is None and self.model.rescorers:
             self._rescorer = next(filter(None, (make(self) for make in self.model.rescorers)), None)
         return self._rescorer
 
@@ -70,13 +70,14 @@ class Predictor(Generic[TaskSpec]):
         """Each query's best `k`, and how its `answers` stand. Every prediction and every metric
         comes from here. A plugin's rescorer may reorder the best names; give its `shortlists` if
         they are already made."""
-        model, vectors = self.model, cache(partial(self.vectors, among))
+        table, scoring, threads = self.model.table, self.spec.scoring, self.model.threads
+        if not rescore or isinstance(among, Ragged) or self.rescorer is None:
+            every = self.vectors(among)
+            return queries.search(table, scoring, every, threads, answers, k=k, **options)
+        vectors = cache(lambda: self.vectors(among))  # the shortlists may be enough
 
         def search(asked: Queries, right: Ragged | None, top: int) -> core.Ranking:
-            table, scoring = model.table, self.spec.scoring
-            return asked.search(table, scoring, vectors(), model.threads, right, k=top, **options)
+            return asked.search(table, scoring, vectors(), threads, right, k=top, **options)
 
-        if not rescore or isinstance(among, Ragged) or self.rescorer is None:
-            return search(queries, answers, k)
         shortlists = shortlists or self.rescorer.shortlists(queries)
         return merged(shortlists, queries, among, answers, k, search)

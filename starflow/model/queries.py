@@ -43,25 +43,24 @@ class Queries:
     ) -> core.Ranking:
         """`core.rank`, in batches, so that the queries' vectors take bounded memory."""
         count, step = len(self.sides), _QUERY_FLOATS // table.stride + 1
-        parts = []
-        for first in range(0, max(count, 1), step):
-            batch, right = self, answers
-            if count > step:
-                rows = np.arange(first, min(count, first + step))
-                batch, right = self.take(rows), None if answers is None else answers.take(rows)
-            parts.append(
-                core.rank_vectors(
-                    table.embed(batch.sides, scoring, threads, batch.relations),
-                    candidates,
-                    threads,
-                    excluded=batch.excluded,
-                    known=batch.known,
-                    answers=right,
-                    **wanted,
-                )
+        if count <= step:
+            vectors = table.embed(self.sides, scoring, threads, self.relations)
+            return core.rank_vectors(
+                vectors,
+                candidates,
+                threads,
+                excluded=self.excluded,
+                known=self.known,
+                answers=answers,
+                **wanted,
             )
-        if len(parts) == 1:
-            return parts[0]
+        parts = []
+        for first in range(0, count, step):
+            rows = np.arange(first, min(count, first + step))
+            right = None if answers is None else answers.take(rows)
+            parts.append(
+                self.take(rows).search(table, scoring, candidates, threads, right, **wanted)
+            )
         return core.Ranking(*map(np.concatenate, zip(*parts, strict=True)))
 
 

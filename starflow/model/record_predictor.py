@@ -6,6 +6,7 @@ import numpy as np
 
 from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
+from starflow.core import Words
 from starflow.data.bags import Bags
 from starflow.data.names import Names, find
 from starflow.errors import StarflowError
@@ -17,6 +18,8 @@ from starflow.model.predictor import Predictor
 from starflow.model.search import Collection
 from starflow.model.specs import RecordSpec
 
+_TEXTS = 1024  # at a time, so that their words stay in the cache
+
 
 class RecordPredictor(Predictor[RecordSpec]):
     """A task on text or other records. It works on rows of the table, not on names."""
@@ -24,15 +27,20 @@ class RecordPredictor(Predictor[RecordSpec]):
     def candidates(self) -> Candidates:
         return self.candidates_in(self.spec.answer_namespace)
 
-    def rows(self, bags: Bags) -> Ragged:
+    def rows(self, bags: Bags | Words) -> Ragged:
         """Tokenised text as rows. Unknown words are ignored."""
-        rows = self.model.vocabulary.text(self.spec.namespaces[0], bags, self.spec.tokenizer)
-        if self.spec.tokenizer.tokens == "vector" and len(bags.lists.items) and not len(rows.items):
-            raise StarflowError(f"the model learned from no vectors of {len(bags.names)} numbers")
+        words, tokenizer = bags.to_words() if isinstance(bags, Bags) else bags, self.spec.tokenizer
+        rows = self.model.vocabulary.text(self.spec.namespaces[0], words, tokenizer)
+        if tokenizer.tokens == "vector" and words.size and not len(rows.items):
+            raise StarflowError(f"the model learned from no vectors of {words.names.count} numbers")
         return rows
 
-    def read(self, texts: Names) -> Ragged:
-        return self.rows(self.spec.tokenizer(texts))
+    def read(self, texts: list[str]) -> Ragged:
+        words = self.spec.tokenizer.tokenize
+        if len(texts) <= _TEXTS:
+            return self.rows(words(texts))
+        batches = (texts[first : first + _TEXTS] for first in range(0, len(texts), _TEXTS))
+        return Ragged.stacked([self.rows(words(batch)) for batch in batches])
 
     def at(self, factor: float) -> "RecordPredictor":
         """The same task, with its temperature multiplied by `factor`."""
@@ -48,7 +56,7 @@ class RecordPredictor(Predictor[RecordSpec]):
 
     def probabilities(self, scores: Array, log_sums: Array) -> Array:
         """By the softmax. A text with several labels has as many draws from it."""
-        shares = np.exp(scores - log_sums[:, None]).clip(max=1)
+        shares = np.exp(np.minimum(scores - log_sums[:, None], 0))
         draws = self.model.notes.get("labels_a_text", {}).get(self.name, 1)
         return shares if draws == 1 else 1 - (1 - shares) ** draws
 
@@ -81,8 +89,12 @@ class RecordPredictor(Predictor[RecordSpec]):
         self.index = more if self.index is None else self.index.followed_by(more)
         self.model.arrays = self.model.arrays | self.index.arrays(self.name)
 
-    def search(self, texts: Names, index: DocumentIndex, k: int, among: Array | None) -> Answers:
-        bags = self.spec.tokenizer(texts)
-        vectors = self.search_vectors(self.rows(bags))
-        found = index.collection.best(terms_of(bags), vectors, self.lexical, k, among)
+    def search(
+        self, texts: list[str], index: DocumentIndex, k: int, among: Array | None
+    ) -> Answers:
+        words = self.spec.tokenizer.tokenize(texts)
+        vectors = self.search_vectors(self.rows(words))
+        found = index.collection.best(
+            terms_of(Bags.of_words(words)), vectors, self.lexical, k, among
+        )
         return Answers(index.texts, *found)

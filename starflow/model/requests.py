@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,12 @@ def column(values: Iterable[Any]) -> Names:
     return as_names([values] if isinstance(values, str) else values)
 
 
+def _texts(values: Iterable[Any]) -> list[str]:
+    if isinstance(values, list) and set(map(type, values)) <= {str}:
+        return values
+    return as_names(values).fill_null("").to_pylist()
+
+
 def top(k: int) -> int:
     if k < 1:
         raise StarflowError(f"k is {k}; ask for 1 answer or more")
@@ -57,7 +62,7 @@ def read(tasks: Tasks, texts: Names, task: str | None) -> tuple[Ragged, Scoring]
             bags = tasks.model.vocabulary.bags(spec.namespaces[1], spec.tokenizer(texts))
             return spec.weighted(bags), Scoring()
     reader = tasks.records(task)
-    return reader.read(texts), reader.spec.scoring
+    return reader.read(_texts(texts)), reader.spec.scoring
 
 
 def _rows(model: Embeddings, namespace: str, names: Any) -> Array:
@@ -173,9 +178,8 @@ class Request:
     among: Iterable[Any] | None
     lenient: bool = False  # whether a query with an unknown name gets a note, and is no error
 
-    @cached_property
-    def _among(self) -> Names | None:
-        return None if self.among is None else column(self.among).drop_null()
+    def __post_init__(self) -> None:
+        self._among = self.among = None if self.among is None else column(self.among).drop_null()
 
     def _limited(self, every: Candidates) -> Candidates:
         """The candidates that `among` names."""
@@ -204,9 +208,9 @@ class Request:
             task = self.tasks.records(
                 self.task, "read vectors", lambda s: s.tokenizer.tokens == "vector"
             ).name
-            groups = [replace(self, task=task)._text(spelt(given["vector"]).fill_null(""))]
+            groups = [replace(self, task=task)._text(_texts(spelt(given["vector"])))]
         elif roles == {"text"}:
-            groups = [self._text(as_names(given["text"]).fill_null(""))]
+            groups = [self._text(_texts(given["text"]))]
         elif self.documents is not None:
             raise StarflowError("documents are searched with a text; give `text` alone")
         elif roles in ({"items"}, {"items", "user"}):
@@ -289,20 +293,20 @@ class Request:
         probabilities = getattr(task.spec, "probabilities", False)
 
         def rank(candidates: Candidates) -> Ranking:
-            known = None if hidden is None else candidates.runs(runs_of(hidden))
-            asked = replace(queries, known=known)
+            asked = queries
+            if hidden is not None:
+                asked = replace(queries, known=candidates.runs(runs_of(hidden)))
             return task.rank(asked, candidates, k=self.k, log_sums=probabilities, rescore=False)
 
         best = rank(among)
-        found = np.where(
-            (best.top < 0) | (queries.sides.sizes == 0)[:, None], -1, among.rows[best.top]
-        )
+        found = among.at(best.top)
+        found[queries.sides.sizes == 0] = -1
         if isinstance(task, RecordPredictor) and probabilities:
             log_sums = (best if among is every else rank(every)).log_sums
             shares = task.probabilities(best.top_scores, log_sums)
         return np.arange(len(found)), model.named(among.namespace, found, best.top_scores, shares)
 
-    def _text(self, texts: Names) -> tuple[Array, Answers]:
+    def _text(self, texts: list[str]) -> tuple[Array, Answers]:
         if self.documents is not None:
             task = self.tasks.records(self.task, "read text", lambda spec: spec.documents, bool)
             return self._search(task, texts, task.indexed(column(self.documents).fill_null("")))
@@ -329,7 +333,7 @@ class Request:
         return every, replace(answers, notes=notes)
 
     def _search(
-        self, task: RecordPredictor, texts: Names, index: DocumentIndex
+        self, task: RecordPredictor, texts: list[str], index: DocumentIndex
     ) -> tuple[Array, Answers]:
         among = None
         if self._among is not None:

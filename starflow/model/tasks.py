@@ -22,9 +22,10 @@ class Tasks(dict[str, LinkPredictor | RecordPredictor]):
         `need` ends the message "this model cannot ..."."""
         if name is not None and name not in self:
             raise unknown("task", name, self)
-        tasks = [t for t in self.values() if name in (None, t.name) and kind in (None, t.spec.kind)]
-        for task in (task for test in tests or [bool] for task in tasks if test(task.spec)):
-            return task
+        for test in tests or [bool]:
+            for task in self.values():
+                if name in (None, task.name) and kind in (None, task.spec.kind) and test(task.spec):
+                    return task
         raise StarflowError(f"{f'the task {name}' if name else 'this model'} cannot {need}")
 
     def links(self, name: str | None, need: str = "predict links", *tests: Test) -> LinkPredictor:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from starflow import core
 from starflow.arrays.blockwise import Array
 from starflow.arrays.ragged import Ragged
-from starflow.core import NameIndex
+from starflow.core import BucketRows, Grams, NameIndex, Words
 from starflow.data.bags import Bags
 from starflow.data.names import (
     Names,
@@ -48,6 +48,7 @@ class Vocabulary:
         if 2 * self.rows > core.MOST_ROWS:
             raise StarflowError(f"{self.rows:,} names are past the limit of 2^30")
         self._indexes: dict[str, NameIndex] = {}
+        self._bucket_rows: dict[str, BucketRows] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocabulary, (self.names, self.prefixes)
@@ -127,31 +128,32 @@ class Vocabulary:
 
     def bags(self, namespace: str, bags: Bags, grams: tuple[str, Ragged] | None = None) -> Ragged:
         """Bags as lists of rows, with their n-grams' buckets if given. Unknown ones drop out."""
-        lists = bags.lists.relabel(self.find(namespace, bags.names))
-        if grams is None or not len(self.names.get(grams[0], ())):
-            return lists
-        filled, buckets = to_numpy(self.names[grams[0]]), grams[1]
-        start = self.spans[grams[0]].start
-        if len(buckets.items) * 64 > filled[-1]:  # then a table of all buckets beats searching
-            rows = np.full(max(filled[-1], buckets.items.max(initial=0)) + 1, -1, np.int32)
-            rows[filled] = np.arange(start, start + len(filled))
-            return lists.join(buckets.relabel(rows))
-        places = filled.searchsorted(buckets.items).clip(max=len(filled) - 1)
-        found = Ragged(buckets.offsets, (places + start).astype(np.int32))
-        return lists.join(found.keep(filled[places] == buckets.items))
+        return bags.to_words().rows(self.find(namespace, bags.names), 0, self._grams(grams))
 
-    def text(self, namespace: str, bags: Bags, tokenizer: Tokenizer) -> Ragged:
+    def text(self, namespace: str, words: Words, tokenizer: Tokenizer) -> Ragged:
         """Tokenised text as lists of rows, n-grams included."""
-        if namespace in self.names:
-            self._index(namespace)  # queries come one by one, and a scan for each is slow
-        return self.bags(namespace, bags, ngrams_of(namespace, bags, tokenizer))
+        grams = self._grams(ngrams_of(namespace, words, tokenizer))
+        if namespace not in self.names:
+            return words.rows(np.full(words.names.count, -1, np.int32), 0, grams)
+        places = self._index(namespace).find(words.names)
+        return words.rows(places, self.spans[namespace].start, grams)
+
+    def _grams(self, grams: tuple[str, Ragged] | None) -> Grams | None:
+        if grams is None or (namespace := grams[0]) not in self.names:
+            return None
+        if namespace not in self._bucket_rows:
+            filled, start = to_numpy(self.names[namespace]), self.spans[namespace].start
+            self._bucket_rows[namespace] = BucketRows(filled, start)
+        return Grams(grams[1], self._bucket_rows[namespace])
 
     def map_to(self, other: "Vocabulary") -> Array:
         """For each row here, the row that the same name has in `other`, or -1."""
         return np.concatenate([other.find(space, names) for space, names in self.names.items()])
 
 
-def ngrams_of(namespace: str, bags: Bags, tokenizer: Tokenizer) -> tuple[str, Ragged] | None:
+def ngrams_of(
+    namespace: str, bags: Bags | Words, tokenizer: Tokenizer
+) -> tuple[str, Ragged] | None:
     """The n-gram namespace and each bag's buckets; None if the tokenizer makes no n-grams."""
     if not tokenizer.has_ngrams:
         return None

@@ -78,3 +78,14 @@ def test_a_score_that_is_not_finite_is_an_error(level, fault):
     table = padded(np.array([[1.0], [fault]]))
     with pytest.raises(core.NotFiniteError):
         core.rank_vectors(table[:1], table, 1, k=1)
+
+
+@pytest.mark.parametrize("log_sums", [False, True])
+def test_a_query_gets_the_same_bits_alone_as_in_a_batch(level, every_thread, log_sums):
+    random = np.random.default_rng(0)
+    queries, candidates = (padded(random.normal(size=(n, 100))) for n in (20, 1100))
+    batch = core.rank_vectors(queries, candidates, 2, k=30, log_sums=log_sums)
+    for rows in (slice(0, 1), slice(1, 4)):
+        alone = core.rank_vectors(queries[rows], candidates, 2, k=30, log_sums=log_sums)
+        for found, expected in zip(alone, batch, strict=True):
+            assert np.array_equal(found, expected[rows])
