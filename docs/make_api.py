@@ -99,8 +99,8 @@ def members(definition: Definition) -> dict[str, Definition]:
             if not is_exported(base):
                 found |= members(base)
         for member in definitions(definition.module, definition.node):
-            if member.description or member.name not in found:
-                found[member.name] = member
+            inherited = found.get(member.name, member).description
+            found[member.name] = member._replace(description=member.description or inherited)
     return found
 
 
