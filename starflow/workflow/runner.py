@@ -129,7 +129,8 @@ def train(
     """Learns all of `source`: a path, tuples, a data frame or a networkx graph.
 
     `options` are those of the adapter and of the `train` step. With `rerank`, triples and networks
-    get the second stage: it is fitted to some held-out facts, which the model then learns too.
+    get the second stage; with `calibrate=True`, labels get a fitted temperature. Each is fitted to
+    some held-out rows, which the model then learns too.
     """
     registry = find_plugins(plugins)
     reads, trains = registry.step(adapter).model_fields, registry.step("train").model_fields
@@ -139,11 +140,9 @@ def train(
     training = {k: v for k, v in options.items() if k not in reads}
     if source is not None:
         reading["path"] = source
-    steps: list[Any] = [{adapter: reading}, {"train": training}]
-    if second_stage := registry.second_stage(adapter) if rerank else []:
-        steps += second_stage
-        if not reading.keys() & {"valid", "test"}:
-            steps.insert(1, {"split": {"test": 0, "optional": True}})
-            steps.append("refit")
-    workflow = Workflow({"seed": seed, "steps": steps}, registry)
+    second_stage = registry.second_stage(adapter) if rerank else []
+    steps: list[Any] = [{"train": training}, *second_stage]
+    if (second_stage or training.get("calibrate")) and not reading.keys() & {"valid", "test"}:
+        steps = [{"split": {"test": 0, "optional": True}}, *steps, "refit"]
+    workflow = Workflow({"seed": seed, "steps": [{adapter: reading}, *steps]}, registry)
     return execute(workflow, threads, show_progress=progress).model

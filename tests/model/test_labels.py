@@ -49,6 +49,12 @@ def test_probabilities_come_true_after_refit_and_saving(regularization):
     assert np.mean(found["probability"]) == pytest.approx(right, abs=0.05)
 
 
+def test_python_holds_out_texts_for_the_temperature_only_when_asked():
+    usual, fitted = (starflow.train("text", noisy(600, 0), **o) for o in ({}, {"calibrate": True}))
+    assert usual.notes["temperature"] != fitted.notes["temperature"]
+    assert fitted.learned_records.tolist() == usual.learned_records.tolist()
+
+
 def test_two_labels_of_one_text_can_both_be_likely():
     rows = [(text, f"{label}|twin{label}") for text, label in planted.texts(400)]
     model = starflow.train("text", train=rows[:300], valid=rows[300:])
