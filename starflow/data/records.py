@@ -1,4 +1,4 @@
-"""Records of bags: labelled text, documents and baskets. And the bags that describe names."""
+"""Records of bags: labelled text, documents and baskets."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -101,9 +101,12 @@ class RecordSet:
 
     def fingerprints(self) -> Array:
         """Equal for records with the same input or, where there is none, the same members."""
-        if self.inputs is not None and self.inputs.lists.sizes.all():
-            return self.inputs.fingerprints()
-        return self.contents.fingerprints()
+        if self.inputs is None:
+            return self.contents.fingerprints()
+        inputs, has_input = self.inputs.fingerprints(), self.inputs.lists.sizes > 0
+        if has_input.all():
+            return inputs
+        return np.where(has_input, inputs, self.contents.fingerprints())
 
     def example_fingerprints(self, pairing: Pairing) -> tuple[Array, Array]:
         """A number for each thing that the records teach, and the record that each is from: an

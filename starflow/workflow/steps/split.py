@@ -1,18 +1,27 @@
 """The `split` step."""
 
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pydantic import PrivateAttr
 
 from starflow.data.dataset import datasets
 from starflow.data.holdout import Holdout, hold_out
+from starflow.data.names import TEXT
 from starflow.data.writing import write_table
 from starflow.errors import StarflowError
 from starflow.training.inheritance import seen_before
 from starflow.workflow.registry import open_model
 from starflow.workflow.run import Run
 from starflow.workflow.step import Step
+
+
+def _as_text(rows: Any) -> Any:
+    """One type lets any tasks share a file. Weights of 1 would be read back as low ratings."""
+    rows = rows.cast(pa.schema(dict.fromkeys(rows.column_names, TEXT)))
+    is_plain = "weight" in rows.column_names and rows["weight"].unique().to_pylist() == ["1"]
+    return rows.drop_columns("weight") if is_plain else rows
 
 
 class Split(Holdout, Step):
@@ -52,9 +61,9 @@ class Split(Holdout, Step):
             tables = []
             for name, after in datasets(run.data).items():
                 if split in after.splits.keys() - tasks[name].splits.keys():
-                    rows = after.table(split)
+                    rows = _as_text(after.table(split))
                     task = pa.repeat(name, len(rows))
                     tables.append(rows.add_column(0, "task", task) if len(tasks) > 1 else rows)
             if tables:
                 with run.output(file) as path:
-                    write_table(pa.concat_tables(tables, promote_options="permissive"), path)
+                    write_table(pa.concat_tables(tables, promote_options="default"), path)
