@@ -47,14 +47,17 @@ class Workflow:
     ) -> None:
         self.registry, self.file = registry, None
         self._places: dict[Address, str] = {}
-        if not isinstance(source, Mapping):
+        if isinstance(source, str | os.PathLike):
             self.file = Path(source).expanduser()
             source = self._read(self.file)
+        if not isinstance(source, Mapping):
+            place = f"{self.file}: " if self.file else ""
+            raise StarflowError(f"{place}a workflow is a mapping with a list of `steps`")
         folder = self.file.parent if self.file else Path()
         self._origin = Origin(folder if data is None else Path(data).expanduser(), bool(self.file))
         top = dict(source)
         entries = self._entries(self._typed(Outline, top, ()).steps)
-        for setting in settings:
+        for setting in [settings] if isinstance(settings, str) else settings:
             self._apply(setting, top, entries)
         outline = self._typed(Outline, top, ())
         self.name = self.file.stem if self.file and "name" not in top else outline.name
@@ -63,7 +66,7 @@ class Workflow:
         for i, (name, options) in enumerate(entries):
             self._add(("steps", i, name), name, options)
 
-    def _read(self, path: Path) -> dict[str, Any]:
+    def _read(self, path: Path) -> Any:
         try:
             with path.open(encoding="utf-8-sig") as file:
                 text = file.read(MOST_BYTES + 1)
@@ -75,8 +78,6 @@ class Workflow:
             raise StarflowError(f"{path} is past the limit of 1 MiB for a workflow")
         tree = Tree(text, str(path))
         self._places = {address: f"{path}, line {line}" for address, line in tree.lines.items()}
-        if not isinstance(tree.value, dict):
-            raise StarflowError(f"{path}: a workflow is a mapping with a list of `steps`")
         return tree.value
 
     def _error(self, address: Address, message: object) -> StarflowError:
@@ -96,7 +97,7 @@ class Workflow:
             if not isinstance(options, Mapping | None):
                 message = f"the options of {name} are a mapping, such as {{path: FILE}}"
                 raise self._error(("steps", i), message)
-            entries.append((name, dict(options or {})))
+            entries.append((str(name), dict(options or {})))
         return entries
 
     def _apply(self, setting: str, top: dict[str, Any], entries: list[tuple[str, Any]]) -> None:
@@ -220,10 +221,8 @@ def _explain(kind: type[BaseModel], problem: Any, path: list[str | int]) -> str:
         for key in problem["loc"][:-1]:
             if key in kind.model_fields:
                 kind = _options_in(kind.model_fields[key].annotation) or kind
-        where, message = (
-            ".".join(map(str, path[:-1])),
-            str(unknown("option", last, kind.model_fields)),
-        )
+        where = ".".join(map(str, path[:-1]))
+        message = str(unknown("option", last, kind.model_fields))
     elif problem["type"] == "missing":
         message = f"`{last}` is missing"
     elif problem["type"] == "value_error":
@@ -237,9 +236,8 @@ def _explain(kind: type[BaseModel], problem: Any, path: list[str | int]) -> str:
 
 def schema(registry: Registry) -> dict[str, Any]:
     """The JSON Schema of a workflow, for editors."""
-    references, definitions = models_json_schema(
-        [(k, "validation") for k in registry.steps.values()]
-    )
+    kinds = registry.steps.values()
+    references, definitions = models_json_schema([(kind, "validation") for kind in kinds])
     options = {
         name: {"anyOf": [references[kind, "validation"], {"type": "null"}]}
         for name, kind in registry.steps.items()

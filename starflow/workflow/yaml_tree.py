@@ -54,11 +54,8 @@ class Tree:
             ]
         if isinstance(node, yaml.ScalarNode):
             listed = address and isinstance(address[-1], int)  # there, null may be a name
-            return (
-                None
-                if node.value in ("", "~", "null") and not (node.style or listed)
-                else node.value
-            )
+            is_null = node.value in ("", "~", "null") and not (node.style or listed)
+            return None if is_null else node.value
         mapping: dict[str, Any] = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
@@ -68,5 +65,9 @@ class Tree:
                 first = self.lines[(*address, key.value)]
                 raise self._error(line, f"{key.value!r} was already given on line {first}")
             mapping[key.value] = self._plain(value, (*address, key.value), line)
-        merged = mapping.pop("<<", None)
-        return merged | mapping if isinstance(merged, dict) else mapping
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise self._error(self.lines[(*address, "<<")], "`<<` merges only mappings")
+            mapping = other | mapping
+        return mapping

@@ -116,6 +116,18 @@ def test_a_mistake_names_its_line(checked, text, message):
         checked(text)
 
 
+def test_merge_keys_take_one_mapping_or_several(checked):
+    flow = checked(START + "  - train: {<<: [{dim: 8}, {dim: 9, epochs: 2, batch: 3}], batch: 4}\n")
+    assert (flow.steps[1].dim, flow.steps[1].epochs, flow.steps[1].batch) == (8, 2, 4)
+    with pytest.raises(StarflowError, match="line 3: `<<` merges only mappings"):
+        checked(START + "  - train: {<<: base}\n")
+
+
+def test_a_list_of_steps_alone_is_no_workflow():
+    with pytest.raises(StarflowError, match="a workflow is a mapping"):
+        starflow.run(["train"])
+
+
 def test_set_overrides_options(checked):
     text = START + "  - train: {dim: 8}\n  - evaluate: {id: raw}\n"
     flow = checked(
