@@ -20,18 +20,16 @@ _ORDERED = 0.75  # the share of values that must be numbers or dates; the rest m
 def listed(cells: Names, separator: str) -> Bags:
     """Cells that list names."""
     lists = pc.split_pattern(pc.replace_substring(cells, separator, LIST_SEPARATOR), LIST_SEPARATOR)
-    return Bags.of_arrow(
-        type(lists).from_arrays(lists.offsets, pc.utf8_trim_whitespace(lists.values))
-    )
+    trimmed = pc.utf8_trim_whitespace(lists.values)
+    return Bags.of_arrow(type(lists).from_arrays(lists.offsets, trimmed))
 
 
 def merged(parts: Sequence[Bags]) -> Bags:
     """For each row, the bags of all the parts as one."""
     every, count = Bags.stacked(parts), len(parts[0])
-    owners = every.lists.owners % count
-    return replace(
-        every, lists=Ragged.grouped(owners, count, every.lists.items, every.lists.weights)
-    )
+    lists = every.lists
+    lists = Ragged.grouped(lists.owners % count, count, lists.items, lists.weights)
+    return replace(every, lists=lists)
 
 
 def _as_number(value: float) -> str:

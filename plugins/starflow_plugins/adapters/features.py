@@ -5,7 +5,6 @@ from pydantic import PrivateAttr
 from starflow import Adapter, Run, Source, StarflowError, Tokenizer, Triples
 from starflow.api import Count, Data, Names, NonNegative, datasets, only
 from starflow_plugins.adapters import nodes, triples
-from starflow_plugins.adapters.arrays import as_table
 from starflow_plugins.reading import TableOptions
 
 
@@ -53,7 +52,7 @@ class FeaturesAdapter(Tokenizer, TableOptions, Adapter):
         if self.has_ngrams:
             raise StarflowError(f"{self.key}: features take no n-grams")
         features, labels = nodes.read_nodes(
-            [as_table(source, "vector", "name") for source in self.path],
+            self.path,
             self,
             self.reading,
             self._known,

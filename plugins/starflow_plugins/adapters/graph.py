@@ -12,14 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from starflow import (
-    Features,
-    Labels,
-    Source,
-    SplitAdapter,
-    StarflowError,
-    Triples,
-)
+from starflow import Features, Labels, Source, SplitAdapter, StarflowError, Triples
 from starflow.api import (
     TEXT,
     Count,
@@ -33,20 +26,17 @@ from starflow.api import (
     composed,
     only,
 )
-from starflow_plugins.adapters.arrays import as_table
 from starflow_plugins.adapters.attributes import attribute, merged
 from starflow_plugins.adapters.edges import EDGES, facts_in, true_rows
 from starflow_plugins.adapters.graph_files import graph_format, read_graph
-from starflow_plugins.adapters.node_labels import labelled, set_apart, with_neighbours
-from starflow_plugins.adapters.nodes import beside_edges
-from starflow_plugins.reading import (
-    File,
-    TableOptions,
-    as_cells,
-    opened,
-    read_tables,
-    unpacked,
+from starflow_plugins.adapters.node_labels import (
+    columns_named,
+    labelled,
+    set_apart,
+    with_neighbours,
 )
+from starflow_plugins.adapters.nodes import beside_edges
+from starflow_plugins.reading import File, TableOptions, as_cells, opened, read_tables, unpacked
 from starflow_plugins.reading.times import TIMES, Clock, TimeOptions
 
 DIRECTED = "links_to"  # the relation of directed edges without types
@@ -159,16 +149,14 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
 
     def _labels(self, nodes: dict[str, Any]) -> tuple[list[list[Names]], list[Any]]:
         """Columns of nodes, labels and any splits; and the tables of nodes, less those."""
-        tables, keys = (
-            [as_table(each, "vector", "name") for each in self.nodes or ()],
-            [key for key in (self.label, self.label_split) if key],
-        )
         if not self.label:
-            return [], tables
+            return [], self.nodes or []
         if self.label in self.features:
             raise StarflowError(f"{self.key}: the label {self.label!r} cannot be a feature too")
-        if tables and not any(self.label in attributes for attributes in nodes.values()):
-            return set_apart(tables, keys, self)
+        keys = [key for key in (self.label, self.label_split) if key]
+        whole, tables = set_apart(self.nodes or [], keys, self)
+        if whole and not any(self.label in attributes for attributes in nodes.values()):
+            return columns_named(whole, keys), tables
         return [[as_names(list(nodes)), *(self._cells(nodes, key) for key in keys)]], tables
 
     def _classifying(
@@ -257,7 +245,7 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
             columns["weight"] = pa.array(np.array(weights, float))
         timed = (key for key in ("time", *TIMES.split()) if any(key in e[2] for e in edges))
         if key := next(timed, None):
-            columns["time"] = clock.times(as_names([edge[2].get(key, "") for edge in edges]))
+            columns["time"] = clock.times(as_cells([edge[2].get(key) for edge in edges]))
         return pa.table(columns)
 
     def _nodes(self, nodes: dict[str, Any], linked: set[str]) -> dict[str, Data]:
@@ -266,9 +254,8 @@ class GraphAdapter(TimeOptions, TableOptions, SplitAdapter):
         extras: dict[str, Data] = {}
         if self.features:
             bags = merged([attribute(key, self._cells(nodes, key)) for key in self.features])
-            extras["features"] = Features(
-                as_names(list(nodes)), bags, **self._settings("attribute")
-            )
+            names = as_names(list(nodes))
+            extras["features"] = Features(names, bags, **self._settings("attribute"))
         shown = {
             name: str(attributes["label"])
             for name, attributes in nodes.items()

@@ -48,10 +48,8 @@ def propagated(bags: Ragged, heads: Array, tails: Array, hops: int) -> Ragged:
     nodes = np.arange(len(bags))
     ends = np.concatenate([heads, tails, nodes]), np.concatenate([tails, heads, nodes])
     neighbours = replace(summed(Ragged.grouped(ends[0], len(bags), ends[1])), weights=None)
-    degrees = neighbours.sizes
-    neighbours = _scaled(
-        neighbours, (degrees[neighbours.owners] * degrees[neighbours.items]) ** -0.5
-    )
+    degrees = neighbours.sizes[neighbours.owners] * neighbours.sizes[neighbours.items]
+    neighbours = _scaled(neighbours, degrees**-0.5)
     bags = _unit(summed(bags))
     most = max(_KEPT, bags.sizes.max())
     for _ in range(hops):

@@ -13,7 +13,7 @@ from starflow.api import SPLITS, Names, Ragged, Reading, concatenated, encode, t
 from starflow_plugins.adapters import nodes
 from starflow_plugins.adapters.attributes import listed
 from starflow_plugins.adapters.neighbours import propagated
-from starflow_plugins.reading import Guess, Table, TableOptions, TableSchema, read_tables
+from starflow_plugins.reading import Guess, TableOptions, TableSchema
 
 _SCHEMA = TableSchema(
     {"name": nodes.SCHEMA.aliases["name"], "attributes": ""},
@@ -28,26 +28,28 @@ _SPELLINGS = {"training": "train", "val": "valid", "validation": "valid", "dev":
 
 def set_apart(
     sources: Sequence[Any], keys: list[str], options: TableOptions
-) -> tuple[list[list[Names]], list[Any]]:
-    """Of tables of nodes: the names with the columns `keys`; and the tables less those columns,
-    which must never be features."""
-    general = TableOptions(encoding=options.encoding, bad_rows=options.bad_rows)
-    taken, rest, headings = [], [], list[str]()
-    for source in sources:
-        for table in Table.joined(read_tables([source], _SCHEMA, general, Reading())):
-            columns = {
-                heading: column
-                for role, parts in table.parts.items()
-                for heading, column in zip(table.layout.headings(role), parts, strict=True)
-            }
-            headings += columns
-            if columns.keys() >= set(keys):
-                taken.append([table.columns["name"], *(columns[key] for key in keys)])
-            if len(columns := {h: column for h, column in columns.items() if h not in keys}) > 1:
-                rest.append(pa.table(columns))
-    if not taken:
-        raise unknown("column", next((k for k in keys if k not in headings), keys[0]), headings)
-    return taken, rest
+) -> tuple[list[dict[str, Names]], list[Any]]:
+    """Of tables of nodes: each one's columns by heading, with its names under ""; and the tables
+    less the columns `keys`, which must never be features."""
+    whole, rest = [], []
+    for table in nodes.node_tables(sources, _SCHEMA, nodes.plainly(options), Reading()):
+        columns = {
+            heading: column
+            for role, parts in table.parts.items()
+            for heading, column in zip(table.layout.headings(role), parts, strict=True)
+        }
+        whole.append(columns | {"": table.columns["name"]})
+        if len(columns := {h: column for h, column in columns.items() if h not in keys}) > 1:
+            rest.append(pa.table(columns))
+    return whole, rest
+
+
+def columns_named(tables: list[dict[str, Names]], keys: list[str]) -> list[list[Names]]:
+    """The names and the columns `keys`, of each table that has them all."""
+    if found := [[t[key] for key in ("", *keys)] for t in tables if t.keys() >= set(keys)]:
+        return found
+    headings = [heading for table in tables for heading in table if heading]
+    raise unknown("column", next((key for key in keys if key not in headings), keys[0]), headings)
 
 
 def labelled(parts: list[list[Names]], among: Names, namespace: str) -> Records:
@@ -61,9 +63,8 @@ def labelled(parts: list[list[Names]], among: Names, namespace: str) -> Records:
         splits = np.array([_SPELLINGS.get(s, s) for s in pc.ascii_lower(given[0]).to_pylist()])
     found = {s: every.where(mask) for s in SPLITS if (mask := usable & (splits == s)).any()}
     if "train" not in found:
-        raise StarflowError(
-            f"no node of the graph has a label{' and the split `train`' * len(given)}"
-        )
+        in_train = " and the split `train`" if given else ""
+        raise StarflowError(f"no node of the graph has a label{in_train}")
     return Records(**found, namespaces=(namespace, "label"), tokenizer=tokenizer)  # type: ignore[arg-type]
 
 

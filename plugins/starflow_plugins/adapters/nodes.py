@@ -1,8 +1,7 @@
 """A table of nodes: for each name, a label to show, and its words, tags and attributes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from starflow import Bags, Features, Labels, StarflowError, Tokenizer
 from starflow.api import Data, Names, Reading, as_names, encode, find
 from starflow_plugins.adapters import ratings, text_tables
+from starflow_plugins.adapters.arrays import as_table
 from starflow_plugins.adapters.attributes import attribute, listed, merged
 from starflow_plugins.reading import (
     LIST_SEPARATOR,
@@ -84,15 +84,25 @@ def _bags(table: Table, tokenizer: Tokenizer, tag_separator: str) -> tuple[list[
         is_sequence = layout.headings("tags")[0].endswith("_seq")
         between = " " if is_sequence else layout.dialect.list_separator or tag_separator
         bags.append(listed(columns["tags"], between))
-    if "attributes" in columns:
-        for heading, cells in zip(
-            layout.headings("attributes"), table.parts["attributes"], strict=True
-        ):
-            separator = next(
-                (s for end, s in _LISTS.items() if heading.endswith(end)), LIST_SEPARATOR
-            )
-            bags.append(attribute(untyped(heading), cells, separator))
+    headings = layout.headings("attributes") if "attributes" in table.parts else []
+    for heading, cells in zip(headings, table.parts.get("attributes", ()), strict=True):
+        between = next((s for end, s in _LISTS.items() if heading.endswith(end)), LIST_SEPARATOR)
+        bags.append(attribute(untyped(heading).casefold(), cells, between))
     return bags, texts
+
+
+def node_tables(
+    sources: Sequence[Any], schema: TableSchema, options: TableOptions, reading: Reading
+) -> Iterator[Table]:
+    """Each source whole, as each kind of node may have a file with columns of its own."""
+    for source in sources:
+        tables = read_tables([as_table(source, "vector", "name")], schema, options, reading)
+        yield from Table.joined(tables)
+
+
+def plainly(options: TableOptions) -> TableOptions:
+    """Those of an adapter's options that hold for its `nodes` too. The rest describe its edges."""
+    return TableOptions(encoding=options.encoding, bad_rows=options.bad_rows)
 
 
 def read_nodes(
@@ -106,9 +116,7 @@ def read_nodes(
 ) -> tuple[Features, Labels | None]:
     """`known` are the names that the edges use, and `settings` those of the Features."""
     keys, bags, shown = [], [], []
-    # Each kind of node may have a file, with columns of its own.
-    batches = (read_tables([source], SCHEMA, options, reading) for source in sources)
-    for table in chain.from_iterable(map(Table.joined, batches)):
+    for table in node_tables(sources, SCHEMA, options, reading):
         if known is not None and not options.columns:
             table = _keyed(table, known, reading)
         table = table.without(table.empty("name"), reading, "has no name")
@@ -121,10 +129,11 @@ def read_nodes(
     if not keys:
         raise StarflowError(f"there is no row in {', '.join(map(str, sources)):.200}")
     distinct, (codes,) = encode([pa.concat_arrays(keys)], exact=False)
-    names, labels = (
-        distinct.take(codes),
-        pc.utf8_slice_codeunits(pa.concat_arrays(shown), 0, _SHOWN),
-    )
+    if known is not None and len(strays := distinct.filter(find(distinct, known) < 0)):
+        example = f"{strays[0].as_py()!r:.80}"
+        reading.note(f"{len(strays):,} of the names described are in no link, such as {example}")
+    names = distinct.take(codes)
+    labels = pc.utf8_slice_codeunits(pa.concat_arrays(shown), 0, _SHOWN)
     features = Features(names, Bags.stacked(bags), tokenizer=tokenizer, **settings)
     filled = pc.not_equal(labels, "")
     if tokenizer.weights or len(distinct) < len(names) or not pc.any(filled).as_py():
@@ -139,9 +148,8 @@ def _or_null(texts: Names) -> Names:
 def beside_edges(
     sources: Sequence[Any], options: TableOptions, reading: Reading, known: Names, **settings: Any
 ) -> dict[str, Data]:
-    """For the option `nodes` of an adapter, whose other options describe its table of edges."""
-    general = TableOptions(encoding=options.encoding, bad_rows=options.bad_rows)
+    """For the option `nodes` of an adapter."""
     features, labels = read_nodes(
-        sources, general, reading, known, Tokenizer(), min_count=2, **settings
+        sources, plainly(options), reading, known, Tokenizer(), min_count=2, **settings
     )
     return {"nodes": features} | ({"node_labels": labels} if labels else {})

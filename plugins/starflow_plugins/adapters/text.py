@@ -1,6 +1,7 @@
 """The `text` adapter: labelled text, documents, and running text for word vectors."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -51,10 +52,6 @@ from starflow_plugins.reading.times import Clock, TimeOptions
 
 _WEIGHT = "__weight__:"
 _SHORT = 32  # tokens; a longer text has words enough to lose some
-
-
-def _sizes(lists: Any) -> Array:
-    return to_numpy(pc.list_value_length(lists)).astype(np.int64)
 
 
 class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
@@ -126,23 +123,13 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             splits[split] = RecordSet.stacked(parts)
         if len({each.groups is None for each in splits.values()}) > 1:
             raise StarflowError(f"{self.key}: the splits are not in one format; set `format`")
+        self._choose_defaults(splits["train"])
         running = self.pairing == "window"
-        labelled = self.pairing == "input-label" and splits["train"].groups is None
-        if labelled and self.gives_words and "ngrams" not in self.model_fields_set:
-            self.ngrams = 2
-        is_open = self.tokens == "unicode" and "char_ngrams" not in self.model_fields_set
-        inputs = splits["train"].inputs
-        if labelled and is_open and self.gives_words and inputs is not None:
-            self.char_ngrams = 3 if inputs.lists.sizes.mean() <= _SHORT else 0
-        if running and "min_count" not in self.model_fields_set:
-            self.min_count = 5
+        answers = self.word_namespace if running else self.label_namespace
         return Records(
             **splits,
             pairing=self.pairing,
-            namespaces=(
-                self.word_namespace,
-                self.word_namespace if running else self.label_namespace,
-            ),
+            namespaces=(self.word_namespace, answers),
             tokenizer=self._tokenizer,
             min_count=self.min_count,
             min_label_count=self.min_label_count,
@@ -152,6 +139,16 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             pool=self._pool(),
         )
 
+    def _choose_defaults(self, train: RecordSet) -> None:
+        unset = type(self).model_fields.keys() - self.model_fields_set
+        if self.pairing == "window" and "min_count" in unset:
+            self.min_count = 5
+        if self.pairing == "input-label" and train.groups is None and self.gives_words:
+            if "ngrams" in unset:
+                self.ngrams = 2
+            if "char_ngrams" in unset and self.tokens == "unicode" and train.inputs is not None:
+                self.char_ngrams = 3 if train.inputs.lists.sizes.mean() <= _SHORT else 0
+
     def _pool(self) -> Bags | None:
         if not self.documents:
             return None
@@ -160,36 +157,33 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         return bags.take(np.flatnonzero(bags.lists.sizes))
 
     def _records(self, source: Any) -> list[RecordSet]:
-        form: str | None = self.format
-        lines = None
-        if not isinstance(source, File | dict | tuple) and not hasattr(source, "columns"):
-            source = list(source)
-        if isinstance(source, File):
-            suffix = detect_format(source)
-            if form is None and (suffix not in TABLE_FORMATS or suffix in (".csv", ".tsv")):
-                first = source.first_lines(self.encoding)[:SAMPLE]
-                form = self._format_of(first, suffix in TABLE_FORMATS, is_file=True)
-        elif isinstance(source, list | tuple) and source and isinstance(source[0], str):
-            first = Lines.of(source[:SAMPLE]).texts.to_pylist()
-            form = form or self._format_of(first, named_as_table=False, is_file=False)
-        else:
-            form = "table"
-        if form not in (None, "table"):
-            lines = Lines.whole(read_lines(source, self.encoding)).filled(self.reading)
-        if lines is None:
+        if isinstance(source, Iterable) and not isinstance(source, File | dict | tuple):
+            source = source if hasattr(source, "columns") else list(source)
+        if (form := self._format(source)) == "table":
             schema = SCHEMA if self.pairing == "input-label" else UNLABELLED
+            tables = Table.joined(read_tables([source], schema, self, self.reading))
             return [
                 self._usable(self._with_source(self._from_table(table), table), table.lines)
-                for table in map(
-                    words_or_vectors,
-                    Table.joined(read_tables([source], schema, self, self.reading)),
-                )
+                for table in map(words_or_vectors, tables)
             ]
+        lines = Lines.whole(read_lines(source, self.encoding)).filled(self.reading)
         if self.format is None:
             self.reading.note(f"{lines.source} is read as {form}")
         if form == "fasttext" or self.pairing == "window":
             return [self._from_tokens(lines)]
         return [self._usable(self._from_parts(lines.texts, form == "labeldoc"), lines)]
+
+    def _format(self, source: Any) -> str:
+        if isinstance(source, File):
+            ending = detect_format(source)
+            if self.format or ending in (".json", ".parquet", ".xlsx"):
+                return self.format or "table"
+            first = source.first_lines(self.encoding)[:SAMPLE]
+            return self._format_of(first, named_as_table=ending in TABLE_FORMATS, is_file=True)
+        if isinstance(source, list | tuple) and source and isinstance(source[0], str):
+            first = Lines.of(source[:SAMPLE]).texts.to_pylist()
+            return self.format or self._format_of(first, named_as_table=False, is_file=False)
+        return "table"
 
     def _format_of(self, texts: list[str], named_as_table: bool, is_file: bool) -> str:
         texts = [text for text in texts if text.strip()]
@@ -214,7 +208,7 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             return "table"
         return "labeldoc" if tabbed and self.pairing != "window" else "plain"
 
-    def _own_weights(self, chunks: Bags) -> tuple[Bags, Array | None]:
+    def _example_weights(self, chunks: Bags) -> tuple[Bags, Array | None]:
         """Takes out each `__weight__:2`, and gives each bag's product of them."""
         if not self.weights:
             return chunks, None
@@ -234,7 +228,7 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
     def _bags(self, texts: Names) -> Bags:
         if self.tokens == "vector":
             return self._tokenizer(texts)
-        chunks, weights = self._own_weights(split_at_spaces(texts))
+        chunks, weights = self._example_weights(split_at_spaces(texts))
         bags = self._tokenizer.refine(chunks)
         if weights is None:
             return bags
@@ -249,16 +243,10 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         if self.pairing == "input-label":
             faults = {f"has no {member}": sizes == 0, "has no text": texts == 0}
         else:
-            part = (
-                "words"
-                if self.pairing == "window"
-                else "labels"
-                if records.groups is None
-                else "parts"
-            )
-            faults = {
-                f"has fewer than two {part}": sizes + (texts > 0) * (self.pairing == "rest-one") < 2
-            }
+            part = "labels" if records.groups is None else "parts"
+            part = "words" if self.pairing == "window" else part
+            inputs = (texts > 0) * (self.pairing == "rest-one")
+            faults = {f"has fewer than two {part}": sizes + inputs < 2}
         lost = np.zeros(len(sizes), bool)
         for reason, fault in faults.items():
             if (fault := fault & ~lost).any():
@@ -276,7 +264,7 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         texts = lines.texts
         if self.tokens == "unicode" and not pc.all(pc.string_is_ascii(texts)).as_py():
             texts = pc.replace_substring(texts, "\N{NO-BREAK SPACE}", " ")  # it may follow a label
-        chunks, weights = self._own_weights(split_at_spaces(texts))
+        chunks, weights = self._example_weights(split_at_spaces(texts))
         marked = to_numpy(pc.starts_with(chunks.names, self.label_prefix))
         words = self._tokenizer.refine(chunks.keep(~marked))
         if self.pairing == "window":
@@ -299,7 +287,7 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
             texts = pc.replace_substring_regex(texts, r"([.!?]['\")]?)\s+|([。！？])", "\\1\\2\t")
         parts = pc.split_pattern(texts, "\t")
         bags = self._bags(pc.list_flatten(parts))
-        groups = Ragged.of_sizes(_sizes(parts), np.arange(len(bags)))
+        groups = Ragged.of_sizes(to_numpy(pc.list_value_length(parts)), np.arange(len(bags)))
         inputs, wanted = None, bags.lists.sizes > 0
         if self.pairing == "input-label":
             inputs, wanted = bags.take(groups.offsets[:-1]), wanted & (groups.positions > 0)
@@ -328,10 +316,8 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         if self.answers == "documents":
             bags = self._bags(pc.replace_substring(answers, LIST_SEPARATOR, " "))
             filled = bags.lists.sizes > 0
-            members, groups = (
-                bags.take(np.flatnonzero(filled)),
-                Ragged.of_sizes(filled, np.arange(filled.sum())),
-            )
+            members = bags.take(np.flatnonzero(filled))
+            groups = Ragged.of_sizes(filled, np.arange(filled.sum()))
         else:
             members, groups = listed(answers, self.label_separator), None
         return RecordSet(members, self._bags(texts), groups, weights)

@@ -21,12 +21,8 @@ LABELS = (
 
 def _is_prose(cells: Sequence[str]) -> bool:
     """Of several words, or long in a script that has no spaces."""
-    return bool(
-        np.mean(
-            [len(c.split()) if c.isascii() else max(len(c.split()), len(c) / 5) for c in cells] or 0
-        )
-        > 2
-    )
+    words = [max(len(cell.split()), 0 if cell.isascii() else len(cell) / 5) for cell in cells]
+    return sum(words) > 2 * len(words)
 
 
 def _guess_texts(columns: Columns) -> Guess:

@@ -66,3 +66,23 @@ def test_each_kind_of_node_may_have_its_own_file_and_ids(read, write):
         ["User:1", "Film:1"],
         ["Ann", "Up"],
     )
+
+
+def test_headings_name_an_attribute_in_any_case_and_row_numbers_none(read, write):
+    write("nodes-1.csv", "Unnamed: 0,id,Country\n0,a,NO\n1,c,NO\n2,d,NO\n")
+    write("nodes-2.csv", "ID,COUNTRY\nb,NO\n")
+    found = read("triples", [("a", "r", "b")], nodes="nodes-*.csv")
+    assert bags(found.all["triples.nodes"]) == [{"country=NO"}] * 4
+
+
+def test_a_node_that_no_edge_names_is_pointed_out(read, write):
+    found = read("graph", [("a", "b")], nodes=write("n.csv", "id,size\na,1\nb,2\nTotal,3\n"))
+    assert "1 of the names described are in no link, such as 'Total'" in found.notes
+
+
+def test_nodes_as_vectors_or_as_a_mapping(read, write):
+    np.savez("n.npz", names=["a", "b"], vectors=[[0.5, 1], [2, 0.25]])
+    write("n.json", '{"a": {"kind": "x"}, "b": {"kind": "y"}}')
+    for nodes, expected in (("n.npz", {"vector[0]", "vector[1]"}), ("n.json", {"y"})):
+        features = read("triples", [("a", "r", "b")], nodes=nodes).all["triples.nodes"]
+        assert (features.names.to_pylist(), bags(features)[1]) == (["a", "b"], expected)

@@ -71,6 +71,13 @@ def test_a_label_is_never_a_feature(write):
         run(nodes, label="topics")
 
 
+def test_a_label_of_the_graph_is_no_feature_where_the_table_has_it_too(write):
+    graph = nx.Graph(planted.edges())
+    nx.set_node_attributes(graph, {node: node[:2] for node in NODES}, "topic")
+    features = run(write("papers.csv", papers()), path=graph).data["graph.neighbours"]
+    assert not [name for name in features.bags.names.to_pylist() if name.startswith("topic=")]
+
+
 def test_labels_without_features_are_held_out_and_measured():
     graph = nx.Graph(planted.edges())
     nx.set_node_attributes(graph, {node: node[:2] for node in NODES}, "topic")
