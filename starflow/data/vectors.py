@@ -27,16 +27,14 @@ def vector_bags(texts: Names) -> Bags:
         raise StarflowError(f"expected vectors, which are lists of numbers. {error}") from None
     if not np.isfinite(values).all():
         raise StarflowError("a vector holds a number that is not finite")
-    vectors = Ragged.of_sizes(to_numpy(pc.list_value_length(lists)), np.zeros(len(filled))).keep(
-        filled
-    )
+    sizes = to_numpy(pc.list_value_length(lists))
+    vectors = Ragged.of_sizes(sizes, np.zeros(len(filled))).keep(filled)
     if len(widths := np.unique(vectors.sizes[vectors.sizes > 0])) > 1:
         raise StarflowError(f"the vectors differ in length: {widths[0]} and {widths[-1]}")
     width = int(widths.max(initial=1))
     scales = np.sqrt(np.mean(values.reshape(-1, width) ** 2, axis=1)).repeat(width)
-    weighted = Ragged.of_sizes(
-        vectors.sizes, vectors.positions, values / np.where(scales, scales, 1)
-    )
+    weights = values / np.where(scales, scales, 1)
+    weighted = Ragged.of_sizes(vectors.sizes, vectors.positions, weights)
     # The width is in each name, so that a vector from another encoder matches nothing.
     return Bags(weighted.keep(values != 0), as_names([f"{i}/{width}" for i in range(width)]))
 

@@ -49,11 +49,8 @@ def _words(model: Model, rows: Array) -> str:
 
 
 def _query(model: Model, asked: TestQueries, query: int, side: str) -> str:
-    left, relations = (
-        _words(model, asked.queries.sides.take(np.array([query])).items),
-        asked.queries.relations,
-    )
-    if relations is None:
+    left = _words(model, asked.queries.sides.take(np.array([query])).items)
+    if (relations := asked.queries.relations) is None:
         return left
     relation = model.readable(int(relations[query]))
     return f"{left} → {relation} → ?" if side == "tail" else f"? → {relation} → {left}"

@@ -23,9 +23,8 @@ def tag(name: str, *children: Any, **attributes: Any) -> Markup:
 
 def _cell(name: str, value: Any, numeric: bool) -> Markup:
     text = cell(value)
-    return tag(
-        name, text if len(text) <= 200 else text[:200] + "…", class_="number" if numeric else "text"
-    )
+    text = text if len(text) <= 200 else text[:200] + "…"
+    return tag(name, text, class_="number" if numeric else "text")
 
 
 def table(rows: Sequence[Mapping[str, Any]], caption: str = "") -> Markup:

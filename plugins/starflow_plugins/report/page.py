@@ -76,12 +76,8 @@ def _other_results(run: Run) -> list[Markup]:
         ]
         parts += [table(rows, name)] if rows else []
     for name, found in run.tables.items():
-        parts.append(
-            table(
-                found[:_ROWS].to_pylist(),
-                f"{name}: {min(len(found), _ROWS)} of {len(found):,} rows",
-            )
-        )
+        caption = f"{name}: {min(len(found), _ROWS)} of {len(found):,} rows"
+        parts.append(table(found[:_ROWS].to_pylist(), caption))
     return [tag("h2", "Results"), *parts] if parts else []
 
 

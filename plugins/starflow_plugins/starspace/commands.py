@@ -90,11 +90,9 @@ def train(words: list[str], print_workflow: bool) -> None:
         outputs |= {str(model.with_name(match[0])) for match in found if match}
     for path in outputs:
         require_room(Path(path), [path for step in workflow.steps for path in step.inputs])
-    threads, each = (
-        min(flags.thread, machine.cores()),
-        after_epoch if flags.saveEveryEpoch else None,
-    )
-    run = execute(workflow, threads, show_progress=True, after_epoch=each)
+    threads = min(flags.thread, machine.cores())
+    saving = after_epoch if flags.saveEveryEpoch else None
+    run = execute(workflow, threads, show_progress=True, after_epoch=saving)
     save(run.model, flags.model)
     for entry in run.metrics["training"]["history"]:
         valid = f", validation MRR {entry['valid_mrr']:g}" if "valid_mrr" in entry else ""

@@ -83,14 +83,11 @@ class Session:
         return self.model.table.embed(bags, self.scoring, self.model.threads, right=right)
 
     def best(self, text: str, vectors: Array, k: int) -> list[tuple[int, float]]:
-        """None for a text without a known token."""
-        side = self.rows(as_names([text]))
+        """No answer for a text without a known token."""
+        if not len((side := self.rows(as_names([text]))).items):
+            return []
         found = rank_vectors(self.embed(side), vectors, self.model.threads, k=k)
-        return (
-            list(zip(found.top[0].tolist(), found.top_scores[0].tolist(), strict=True))
-            if len(side.items)
-            else []
-        )
+        return list(zip(found.top[0].tolist(), found.top_scores[0].tolist(), strict=True))
 
     def phrase_vector(self, phrase: str) -> Array:
         """A known token's own vector, or else that of the phrase's bucket."""
@@ -113,6 +110,10 @@ class Session:
         data: Any = starflow.run({"steps": [{"text": options}]}).data["text"]
         return test_queries(data, self.task, Selection("train", pool=self.pool()))[0][0]
 
+    @property
+    def _excludes_query(self) -> bool:
+        return self.flags.excludeLHS and self.task.spec.pairing != "input-label"
+
     def metrics(self, asked: TestQueries) -> tuple[str, int]:
         """The line, and how many examples could not be ranked. An example with several labels
         counts once, as the mean over them."""
@@ -122,11 +123,8 @@ class Session:
             raise StarflowError(
                 f"no example of {self.flags.testFile} has tokens and labels that the model knows"
             )
-        excluded = self.flags.excludeLHS and self.task.spec.pairing != "input-label"
-        rank, shares = (
-            found.filtered if excluded else found.raw,
-            1 / np.bincount(found.query)[found.query],
-        )
+        rank = found.filtered if self._excludes_query else found.raw
+        shares = 1 / np.bincount(found.query)[found.query]
         hits = " ".join(
             f"hit@{k}: {np.average(rank <= k, weights=shares):g}" for k in (1, 10, 20, 50)
         )
@@ -136,17 +134,10 @@ class Session:
 
     def predictions(self, asked: TestQueries) -> Iterator[str]:
         """The prediction file, an example at a time."""
-        among, answers, sides, k = (
-            asked.candidates,
-            asked.answers,
-            asked.queries.sides,
-            self.flags.K,
-        )
-        bags = among if isinstance(among, Ragged) else Ragged.singles(among.rows)
-        spare, known = asked.spare, asked.queries.known
-        excluded = self.flags.excludeLHS and self.task.spec.pairing != "input-label"
-        queries = Queries(sides, known=known if excluded else None)
-        found = self.task.rank(queries, bags, answers, k, spare=spare)
+        among, answers, sides = asked.candidates, asked.answers, asked.queries.sides
+        bags, k = among if isinstance(among, Ragged) else Ragged.singles(among.rows), self.flags.K
+        queries = Queries(sides, known=asked.queries.known if self._excludes_query else None)
+        found = self.task.rank(queries, bags, answers, k, spare=asked.spare)
         texts, scores = self.spelt(bags), found.standings["score"].tolist()
         for i, left in enumerate(self.spelt(sides)):
             span = slice(*answers.offsets[i : i + 2])

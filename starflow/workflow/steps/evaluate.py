@@ -18,9 +18,8 @@ from starflow.workflow.step import Step, require_held_out
 
 def _with_intervals(result: dict[str, Any], resampled: dict[str, Array]) -> dict[str, Any]:
     """They go before the baselines, so that a table shows them beneath their metrics."""
-    ends = zip(
-        ("95% low", "95% high"), zip(*map(interval, resampled.values()), strict=True), strict=True
-    )
+    lows, highs = zip(*map(interval, resampled.values()), strict=True)
+    ends = [("95% low", lows), ("95% high", highs)]
     figures = {key: value for key, value in result.items() if not isinstance(value, dict)}
     return figures | {end: dict(zip(resampled, row, strict=True)) for end, row in ends} | result
 
