@@ -84,13 +84,13 @@ def attribute(key: str, cells: Names, separator: str = LIST_SEPARATOR) -> Bags:
     """A bag for each cell. A category is the feature `key=value`; an empty cell gives none."""
     values = listed(cells, separator)
     (magnitudes, spell), sizes = _magnitudes(values.names), values.lists.sizes
-    ordered = np.isfinite(magnitudes)
-    if sizes.max(initial=0) > 1 and len(np.unique(sizes[sizes > 0])) == 1:
-        used = values.counts() > 0
-        if ordered[used].all() and (magnitudes[used] % 1).any():
-            return _vectors(key, values, magnitudes)
+    ordered, used = np.isfinite(magnitudes), values.counts() > 0
+    is_even = sizes.max(initial=0) > 1 and len(np.unique(sizes[sizes > 0])) == 1
+    if is_even and ordered[used].all() and (magnitudes[used] % 1).any():
+        return _vectors(key, values, magnitudes)
     named = Bags(values.lists, concatenated([key, values.names], "="))
-    if np.isin(magnitudes[ordered], (0, 1)).all():  # a flag, which says nothing where it is off
+    # A flag says nothing where it is off. Among other words and with no `yes`, `NO` is Norway.
+    if np.isin(magnitudes[ordered], (0, 1)).all() and (ordered[used].all() or 1 in magnitudes):
         return named.keep(magnitudes != 0)
     if ordered.sum() < 3 or ordered[values.lists.items].mean() < _ORDERED:
         return named

@@ -69,10 +69,10 @@ def test_each_kind_of_node_may_have_its_own_file_and_ids(read, write):
 
 
 def test_headings_name_an_attribute_in_any_case_and_row_numbers_none(read, write):
-    write("nodes-1.csv", "Unnamed: 0,id,Country\n0,a,NO\n1,c,NO\n2,d,NO\n")
-    write("nodes-2.csv", "ID,COUNTRY\nb,NO\n")
+    write("nodes-1.csv", "Unnamed: 0,id,Country\n0,a,SE\n1,c,SE\n2,d,SE\n")
+    write("nodes-2.csv", "ID,COUNTRY\nb,SE\n")
     found = read("triples", [("a", "r", "b")], nodes="nodes-*.csv")
-    assert bags(found.all["triples.nodes"]) == [{"country=NO"}] * 4
+    assert bags(found.all["triples.nodes"]) == [{"country=SE"}] * 4
 
 
 def test_a_node_that_no_edge_names_is_pointed_out(read, write):
@@ -86,3 +86,13 @@ def test_nodes_as_vectors_or_as_a_mapping(read, write):
     for nodes, expected in (("n.npz", {"vector[0]", "vector[1]"}), ("n.json", {"y"})):
         features = read("triples", [("a", "r", "b")], nodes=nodes).all["triples.nodes"]
         assert (features.names.to_pylist(), bags(features)[1]) == (["a", "b"], expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "kept"),
+    [(["NO", "SE"], ["NO", "SE"]), (["no", "yes", "NA"], ["yes", "NA"]), (["0", ""], [])],
+)
+def test_only_a_flag_loses_its_off_value(read, values, kept):
+    nodes = {"id": list("abc")[: len(values)], "x": values}
+    features = read("triples", [("a", "r", "b")], nodes=nodes).all["triples.nodes"]
+    assert set().union(*bags(features)) == {f"x={value}" for value in kept}
