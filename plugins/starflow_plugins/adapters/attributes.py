@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from starflow import Bags
 from starflow.api import Array, Names, Ragged, Reading, as_names, concatenated, encode, to_numpy
-from starflow_plugins.reading import LIST_SEPARATOR
+from starflow_plugins.reading import LIST_SEPARATOR, unbracketed
 from starflow_plugins.reading.times import Clock
 from starflow_plugins.reading.values import DATE, as_numbers
 
@@ -19,7 +19,8 @@ _ORDERED = 0.75  # the share of values that must be numbers or dates; the rest m
 
 def listed(cells: Names, separator: str) -> Bags:
     """Cells that list names."""
-    lists = pc.split_pattern(pc.replace_substring(cells, separator, LIST_SEPARATOR), LIST_SEPARATOR)
+    cells = pc.replace_substring(unbracketed(cells), separator, LIST_SEPARATOR)
+    lists = pc.split_pattern(cells, LIST_SEPARATOR)
     trimmed = pc.utf8_trim_whitespace(lists.values)
     return Bags.of_arrow(type(lists).from_arrays(lists.offsets, trimmed))
 

@@ -45,6 +45,7 @@ from starflow_plugins.reading import (
     opened,
     read_lines,
     read_tables,
+    unbracketed,
     unpacked,
 )
 from starflow_plugins.reading.schema import SAMPLE
@@ -304,7 +305,7 @@ class TextAdapter(Tokenizer, TimeOptions, TableOptions, SplitAdapter):
         if self.pairing != "input-label":
             parted = pc.replace_substring(table.columns["text"], LIST_SEPARATOR, "\t")
             return self._from_parts(parted, parted != texts)
-        answers = table.columns["label"]
+        answers = unbracketed(table.columns["label"])
         if self.answers is None:
             wordy = are_documents(answers[:SAMPLE].to_pylist(), self.label_separator)
             self.answers = "documents" if wordy else "labels"

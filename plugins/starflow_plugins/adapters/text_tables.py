@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from starflow.api import Names
-from starflow_plugins.reading import Columns, Guess, TableSchema
+from starflow_plugins.reading import LIST_SEPARATOR, Columns, Guess, TableSchema
 from starflow_plugins.reading.times import TIMES
 
 TABLE_FORMATS = (".csv", ".tsv", ".json", ".parquet", ".xlsx")
@@ -64,7 +64,8 @@ UNLABELLED = TableSchema(
 
 def are_documents(cells: list[str], separator: str) -> bool:
     """Answers are documents if they are sentences, unless a few short ones keep coming back."""
-    words = np.mean([len(cell.split(separator)[0].split()) for cell in cells])
+    firsts = (cell.partition(separator)[0].partition(LIST_SEPARATOR)[0] for cell in cells)
+    words = np.mean([len(first.split()) for first in firsts])
     return bool(words > (15 if 10 * len(set(cells)) <= len(cells) else 4))
 
 

@@ -6,7 +6,7 @@
 `layout`, `dialects` and `roles` work out from the first rows what the adapter's `schema` asks for.
 """
 
-from starflow_plugins.reading.cells import LIST_SEPARATOR, as_cells
+from starflow_plugins.reading.cells import LIST_SEPARATOR, as_cells, unbracketed
 from starflow_plugins.reading.files import File, ending, opened, unpacked
 from starflow_plugins.reading.formats import detect_format
 from starflow_plugins.reading.lines import Lines, read_lines
@@ -31,5 +31,6 @@ __all__ = [
     "read_lines",
     "read_tables",
     "read_xml",
+    "unbracketed",
     "unpacked",
 ]

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow.api import TEXT, Names, as_names, as_text, offsets_of, to_numpy, whole
+from starflow.api import NUMBER, TEXT, Names, as_names, as_text, offsets_of, to_numpy, whole
 
 LIST_SEPARATOR = "\x1f"  # between the items of a cell that holds a list
+_ITEM = rf"""(?:'([^']*)'|"([^"]*)"|({NUMBER}))[\s,]*"""
 
 
 def _cell(value: Any) -> str:
@@ -43,3 +44,15 @@ def as_cells(values: Any) -> Names:
         values = values.to_pylist() if hasattr(values, "to_pylist") else values
         texts = as_names(list(map(_cell, values)))
     return pc.utf8_trim_whitespace(texts.fill_null(""))
+
+
+def unbracketed(cells: Names) -> Names:
+    """A column of lists as pandas writes them in CSV, `['a', 'b']` or `[0.1 0.2]`, as lists. Any
+    other column stays as it is."""
+    if not pc.any(pc.starts_with(cells, "[")).as_py():
+        return cells
+    if not pc.all(pc.match_substring_regex(cells, rf"^(\[\s*({_ITEM})*\])?$")).as_py():
+        return cells
+    inside = pc.utf8_trim(cells, "[] ")
+    items = pc.replace_substring_regex(inside, _ITEM, rf"\1\2\3{LIST_SEPARATOR}")
+    return pc.utf8_rtrim(items, LIST_SEPARATOR)

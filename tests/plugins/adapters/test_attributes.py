@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import planted
@@ -96,3 +97,16 @@ def test_only_a_flag_loses_its_off_value(read, values, kept):
     nodes = {"id": list("abc")[: len(values)], "x": values}
     features = read("triples", [("a", "r", "b")], nodes=nodes).all["triples.nodes"]
     assert set().union(*bags(features)) == {f"x={value}" for value in kept}
+
+
+def test_lists_and_vectors_survive_a_csv_file(read):
+    nodes = pd.DataFrame({"id": ["a", "b"], "tags": [["x", "it's, so"], []]})
+    nodes["listed"], nodes["array"] = [[0.5, -1e-9], [2, 3]], list(np.eye(2, 40) - 0.25)
+    nodes["note"] = ["[deleted]", "[1]"]
+    nodes.to_csv("n.csv", index=False)
+    direct, saved = (
+        bags(read("triples", [("a", "r", "b")], nodes=source).all["triples.nodes"])
+        for source in (nodes, "n.csv")
+    )
+    assert saved == direct
+    assert saved[0] >= {"x", "it's, so", "listed[1]", "array[1]", "note=[deleted]"}

@@ -271,3 +271,13 @@ def test_long_labels_that_repeat_are_no_documents(read):
 def test_fasttext_lines_named_as_a_table_keep_their_commas(read, write):
     found = read("text", write("a.csv", "__label__a ripe, sweet\n__label__b green, sour\n"))
     assert records(found) == [[["ripe", ",", "sweet"], ["green", ",", "sour"]], [["a"], ["b"]]]
+
+
+def test_a_long_list_of_labels_is_no_document(read, write):
+    labels = [list("abcdef"), list("cdefgh")]
+    rows = [(text, f'"{each}"') for text, each in zip(["one", "two"], labels, strict=True)]
+    saved = write("t.csv", planted.table([("text", "labels"), *rows], ","))
+    for source in (saved, {"text": ["one", "two"], "labels": labels}):
+        data = read("text", source).data
+        assert not data.documents
+        assert data.splits["train"].members.to_arrow().to_pylist() == labels
