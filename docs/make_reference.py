@@ -29,8 +29,10 @@ SHARED: dict[str, type[Options]] = {
 def kind_of(schema: dict[str, Any]) -> str:
     if "$ref" in schema:
         return "mapping"
-    if choices := schema.get("enum"):
+    if choices := schema.get("enum") or [*filter(None, [schema.get("const")])]:
         return ", ".join(choices)
+    if "enum" in schema.get("items", ()):
+        return f"list of {kind_of(schema['items'])}"
     parts = [kind_of(part) for part in schema.get("anyOf", ()) if part.get("type") != "null"]
     names = {"string": "text", "array": "list", "object": "mapping", "boolean": "true, false"}
     return " or ".join(dict.fromkeys(parts)) or names.get(schema["type"], schema["type"])
@@ -77,6 +79,7 @@ def page() -> Iterator[str]:
         yield f"## {title}\n"
         for kind in kinds:
             groups = {name: base for name, base in SHARED.items() if issubclass(kind, base)}
+            groups |= {base.name: base for base in kind.__bases__ if base in kinds}
             links = ", ".join(f"[{name}](#{name})" for name in groups)
             yield f"### {kind.name}\n\n{inspect.getdoc(kind)}"
             yield f"It also takes the options for {links}.\n" if groups else ""
