@@ -3,8 +3,9 @@
 These names are the public API. Each is imported on first use, so the command line starts quickly.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+import starflow.lazy as _lazy
 
 if TYPE_CHECKING:
     from starflow.cli.decorators import model_argument as model_argument
@@ -33,38 +34,8 @@ if TYPE_CHECKING:
     from starflow.workflow.sources import Output as Output
     from starflow.workflow.sources import Source as Source
     from starflow.workflow.step import Step as Step
+else:
+    __all__, __getattr__ = _lazy.exports(__name__)
+    __dir__ = __all__.copy
 
 __version__ = "0.1.0"
-
-_MODULES = {
-    "cli.decorators": "prints_table model_argument",
-    "data.bags": "Bags",
-    "data.features": "Features Labels",
-    "data.records": "Records RecordSet",
-    "data.tokenizer": "Tokenizer",
-    "data.triples": "Triples",
-    "errors": "StarflowError",
-    "evaluation.ranks": "Evaluator Ranks",
-    "model.answers": "Prediction",
-    "model.model": "Model",
-    "model.reasons": "Explanation Reason",
-    "workflow.adapter": "Adapter SplitAdapter",
-    "workflow.hooks": "hookimpl",
-    "workflow.loading": "load",
-    "workflow.run": "Run",
-    "workflow.runner": "run train",
-    "workflow.sources": "Output Source",
-    "workflow.step": "Step",
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-
-if not TYPE_CHECKING:
-    __all__ = sorted(_HOMES)
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'starflow' has no attribute {name!r}")
-        return getattr(import_module(f"starflow.{_HOMES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return __all__

@@ -1,6 +1,7 @@
 """Commands that read or write users' files. Like `starflow.cli`, they import late."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 @click.command()
-@model_argument
+@partial(model_argument, mapped=True)
 @click.option("--head", help="Give two of --head, --relation and --tail.")
 @click.option("--relation")
 @click.option("--tail")
@@ -56,7 +57,7 @@ def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **option
         )
     settings = {n: options[n] for n in ("k", "keep_known", "threshold", "task") if n in options}
     others = {*settings, "queries", "documents", "among", "encoding", "bad_rows"}
-    query = {role: [value] for role, value in options.items() if role not in others}
+    query = {role: value for role, value in options.items() if role not in others}
     if not query and "queries" not in options:
         raise click.UsageError("give a query, such as --head H --relation R, or --queries FILE")
     if options.keys() & {"queries", "documents", "among"}:
@@ -65,9 +66,9 @@ def predict(loaded: "starflow.Model", describe: str | None, facts: Any, **option
 
         log = logging.getLogger("starflow")
         table = typed(Predict, options).answer(loaded, lambda text, warn: log.info(text))
-    else:  # needs no reader of files
-        table = loaded.predict_many(query, **settings)
-    return table.drop_columns(["query", *query]) if query else table
+        return table.drop_columns(["query", *query]) if query else table
+    query = {role: value for role, value in query.items() if value or role == "text"}
+    return loaded.ask(query, **settings).table().drop_columns("query")
 
 
 @click.command()

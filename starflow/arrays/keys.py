@@ -16,6 +16,8 @@ def run_starts(ordered: Array) -> Array:
 
 def groups(keys: Array) -> Iterator[tuple[int, Array]]:
     """Each distinct key, with the rows that have it."""
+    if len(keys) == 1:  # a single query comes this way
+        return iter([(keys.item(), np.arange(1))])
     order = np.argsort(keys, kind="stable")
     firsts = np.flatnonzero(run_starts(keys[order]))
     return zip(keys[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False)

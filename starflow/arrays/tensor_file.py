@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,14 @@ from starflow.arrays.blockwise import Array
 from starflow.errors import StarflowError
 
 FORMAT = 2
+_LINE = 64  # bytes
 _TYPES = {"F32": "f4", "I32": "i4", "I64": "i8", "U8": "u1", "BOOL": "?"}
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a scratch path, which takes the place of `path` only if the block succeeds."""
-    scratch = path.with_name(f".{token_hex(4)}.{path.name}")
+    scratch = path.with_name(f".{os.urandom(4).hex()}.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
@@ -55,6 +55,17 @@ def require_replaceable(path: Path) -> None:
 
 def checksum(array: Array) -> int:
     return blockwise.crc(array, zlib.crc32(f"{array.dtype.str}{array.shape}".encode()))
+
+
+def _loaded(array: Array) -> Array:
+    """A copy that starts on a cache line. A table that does not is half again as slow to scan."""
+    memory = np.empty(array.nbytes + _LINE, np.uint8)
+    copy = (
+        memory[-memory.ctypes.data % _LINE :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    )
+    for rows in blockwise.blocks_of(array):
+        copy[rows] = array[rows]
+    return copy
 
 
 def _save(path: Path, arrays: Mapping[str, Array], metadata: dict[str, str]) -> None:
@@ -146,7 +157,7 @@ class TensorFile:
             if dtype and (array.dtype != dtype or array.ndim != dimensions):
                 raise ValueError(f"{name} has the wrong type")
             if not mapped or not array.flags.aligned:
-                array = blockwise.loaded(array)
+                array = _loaded(array)
             if checksum(array) != self._checksums[name]:
                 raise ValueError(f"{name} does not match its checksum")
         return array

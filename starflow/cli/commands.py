@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import starflow
+from starflow.cli import startup
 from starflow.cli.decorators import (
     PATH,
     Command,
@@ -75,7 +76,6 @@ def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("starflow")
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # never used, but slow to start and spin
     try:
         commands.main(arguments, "starflow", standalone_mode=False)
         sys.stdout.flush()
@@ -94,17 +94,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(130)
 
 
-class _WithoutPandas:
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
 def script() -> None:
     """The `starflow` program."""
-    # Arrow imports pandas if it can, which adds over a third to the time of these commands.
-    if sys.argv[1:2] in (["predict"], ["neighbors"], ["embed"], ["info"], ["starspace"]):
-        sys.meta_path.insert(0, _WithoutPandas())
+    startup.prepare(sys.argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell is escaped
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -112,6 +104,7 @@ def script() -> None:
     finally:
         with suppress(OSError):  # or Python reports a full disk again as it exits
             sys.stdout.close()
+        startup.finish()
 
 
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

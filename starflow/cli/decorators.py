@@ -30,8 +30,9 @@ def prints_table(command: Callable[..., Any]) -> Command:
     return printing
 
 
-def model_argument(command: Command) -> Command:
-    """Gives a click command MODEL, `--threads` and `--plugin`, and calls it with the model open."""
+def model_argument(command: Command, mapped: bool = False) -> Command:
+    """Gives a click command MODEL, `--threads` and `--plugin`, and calls it with the model open.
+    `mapped` is as for `load`."""
 
     @click.argument("model", type=PATH)
     @threads_option
@@ -40,7 +41,7 @@ def model_argument(command: Command) -> Command:
     def with_model(model: str, threads: int | None, plugins: list[str], **options: Any) -> None:
         from starflow.workflow.loading import load
 
-        opened = load(model, plugins)
+        opened = load(model, plugins, mapped=mapped)
         opened.threads = machine.threads(threads)
         command(opened, **options)
 

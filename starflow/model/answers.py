@@ -10,6 +10,8 @@ import pyarrow as pa
 from starflow.arrays.blockwise import Array
 from starflow.data.names import TEXT, Names, as_names
 
+_FEW = 100
+
 
 class _Fields(NamedTuple):
     name: str
@@ -75,18 +77,27 @@ class Answers:
         listed = found.copy()
         listed[:, 0] |= ~found.any(axis=1)
         query, rank = np.nonzero(listed)
-        rows = pa.array(query * k + rank, mask=~found[query, rank])
-        places = pa.array(self.places.ravel()).take(rows)
-        columns = {
-            "query": query,
-            "rank": pa.array(rank + 1, mask=~found[query, rank]),
-            "name": self.names.take(places),
-        }
+        missing = ~found[query, rank]
+
+        def column(values: Array) -> Any:
+            padded = values if k else np.zeros((count, 1), values.dtype)
+            return pa.array(padded[query, rank], mask=missing)
+
+        places = column(self.places)
+        columns = {"query": query, "rank": pa.array(rank + 1, mask=missing)}
+        columns["name"] = _taken(self.names, places)
         if self.labels is not None:
-            columns["label"] = self.labels.take(places)
-        columns["score"] = pa.array(self.scores.ravel()).take(rows)
+            columns["label"] = _taken(self.labels, places)
+        columns["score"] = column(self.scores)
         if self.probabilities is not None:
-            columns["probability"] = pa.array(self.probabilities.ravel()).take(rows)
+            columns["probability"] = column(self.probabilities)
         if self.notes and any(self.notes):
             columns["note"] = pa.array(self.notes, TEXT).take(query)
         return pa.table(columns)
+
+
+def _taken(names: Names, places: Any) -> Names:
+    """Arrow's `take` loads all its functions, which is a tenth of the time of a command."""
+    if len(places) > _FEW:
+        return names.take(places)
+    return pa.array([at if at is None else names[at].as_py() for at in places.to_pylist()], TEXT)

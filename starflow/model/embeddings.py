@@ -103,7 +103,7 @@ class Embeddings:
             return spec.namespaces[0 if has_words else 1]
         return self.vocabulary.namespaces[0]
 
-    def rows(self, names: Names, namespace: str | None) -> tuple[str, Array]:
+    def rows(self, names: Any, namespace: str | None) -> tuple[str, Array]:
         """Without a namespace, the main one, or else the first that has all the names."""
         others = [] if namespace else self.vocabulary.namespaces
         namespace = namespace or self.namespace

@@ -79,4 +79,6 @@ class FoldIn:
         """A new user, whose row is -1, starts at the average. A known one starts at their own
         vector, and moves by what the `fresh` items add to those `learned`."""
         starts = np.where(users[:, None] < 0, self._average, self._users(users.clip(min=0)))
+        if not len(learned.items):
+            return (starts + self._steps(fresh)).astype(np.float32)
         return (starts + self._steps(learned.join(fresh)) - self._steps(learned)).astype(np.float32)

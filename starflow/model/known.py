@@ -150,9 +150,10 @@ class KnownFacts:
 
     def runs(self, left: Array, relation: Array, base: int = 0) -> core.Runs:
         """The known answers of each query, as the ranker takes them."""
-        keys = query_keys(left, relation)
-        starts, ends = self.queries.searchsorted(keys), self.queries.searchsorted(keys, "right")
-        return core.Runs(self.answers, starts, ends, base)
+        return core.Runs(self.answers, *self._bounds(query_keys(left, relation)), base)
+
+    def _bounds(self, keys: Array) -> tuple[Array, Array]:
+        return self.queries.searchsorted(keys), self.queries.searchsorted(keys, "right")
 
     def counts(self, left: Array, relation: Array) -> Array:
         """How many known answers each query has."""
@@ -169,7 +170,7 @@ class KnownFacts:
     def _holds(self, links: Links, learned: bool) -> Array:
         if not len(self):
             return np.zeros(len(links.left), bool)
-        _, low, end, _ = self.runs(links.left, links.relation)
+        low, end = self._bounds(query_keys(links.left, links.relation))
         high, last = end, len(self) - 1
         while (open_ := low < high).any():  # one binary search a fact, all side by side
             middle = (low + high) // 2

@@ -1,13 +1,16 @@
 """The known facts on disk, in blocks, so that they need not fit in memory."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from starflow import core
 from starflow.arrays import blockwise, tensor_file
 from starflow.arrays.blockwise import Array
-from starflow.model.known import KnownFacts, Links
+from starflow.model.known import KnownFacts, Links, query_keys
 from starflow.options import Options
 
 _BLOCK = 2**18  # facts
@@ -34,19 +37,48 @@ def write(path: Path, model_id: str, known: KnownFacts, records: Array) -> None:
     tensor_file.write(path, "known", header.model_dump(), arrays)
 
 
+class _StoredFacts(KnownFacts):
+    """Facts in many blocks. A process may ask only once, so its first query gets just the blocks
+    that hold its answers. Anything else reads them all."""
+
+    def __init__(self, file: tensor_file.TensorFile, firsts: list[int], rows: int) -> None:
+        vars(self).update(marks={}, _file=file, _firsts=firsts, _rows=rows, _asked=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _TYPES:
+            raise AttributeError(name)
+        whole = _facts(self._file, range(len(self._firsts)), self._rows)
+        vars(self).update({column: getattr(whole, column) for column in _TYPES}, _asked=True)
+        return getattr(whole, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KnownFacts, (self.queries, self.answers, self.learned, self.marks)
+
+    def runs(self, left: Array, relation: Array, base: int = 0) -> core.Runs:
+        if self._asked or len(left) != 1:
+            return super().runs(left, relation, base)
+        vars(self)["_asked"], key = True, query_keys(left, relation).item()
+        blocks = range(max(bisect_left(self._firsts, key) - 1, 0), bisect_right(self._firsts, key))
+        return _facts(self._file, blocks, self._rows).runs(left, relation, base)
+
+
 def read(file: tensor_file.TensorFile, rows: int) -> KnownFacts:
     with file.checking():
         header = Header.model_validate(file.header)
+    if len(header.firsts) > 1:
+        known: KnownFacts = _StoredFacts(file, header.firsts, rows)
+    else:
         known = _facts(file, range(len(header.firsts)), rows)
-        for i, mark in enumerate(header.marks):
-            known.marks[mark] = _facts(file, [f"mark{i}"], rows)
-        return known
+    for i, mark in enumerate(header.marks):
+        known.marks[mark] = _facts(file, [f"mark{i}"], rows)
+    return known
 
 
 def _facts(file: tensor_file.TensorFile, blocks: Sequence[int | str], rows: int) -> KnownFacts:
     if not blocks:
         return KnownFacts.of(Links.stacked([]))
-    queries, answers, learned = blockwise.joined(_checked(file, blocks, rows))
+    with file.checking():
+        queries, answers, learned = blockwise.joined(_checked(file, blocks, rows))
     return KnownFacts(queries, answers, learned)
 
 

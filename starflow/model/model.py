@@ -16,7 +16,15 @@ from starflow.arrays.ragged import Ragged
 from starflow.core import Scoring
 from starflow.data.names import as_names
 from starflow.errors import StarflowError
-from starflow.model import document_index, model_file, query_table, requests
+from starflow.model import (
+    asking,
+    document_index,
+    model_file,
+    query_table,
+    requests,
+    routing,
+    text_answers,
+)
 from starflow.model.answers import Answers, Prediction
 from starflow.model.embeddings import Embeddings
 from starflow.model.link_predictor import LinkPredictor
@@ -31,9 +39,9 @@ class Model(Embeddings):
     """A trained model, from `starflow.train`, `run` or `load`. Threads may share one."""
 
     @classmethod
-    def read(cls, path: Path) -> "Model":
+    def read(cls, path: Path, mapped: bool = False) -> "Model":
         """Opens one of starflow's own files. `starflow.load` opens any."""
-        return cls(**vars(model_file.read(path)))
+        return cls(**vars(model_file.read(path, mapped)))
 
     @cached_property
     def tasks(self) -> Tasks:
@@ -70,7 +78,7 @@ class Model(Embeddings):
 
     def embed(self, texts: Iterable[str], task: str | None = None) -> Array:
         """One row for each text; zeros for a text without a known word."""
-        sides, scoring = requests.read(self.tasks, requests.column(texts), task)
+        sides, scoring = text_answers.read(self.tasks, requests.column(texts), task)
         plain = scoring.model_copy(update={"temperature": 1})
         return self.table.embed(sides, plain, self.threads)[:, : self.dim].copy()
 
@@ -79,11 +87,11 @@ class Model(Embeddings):
         return self.nearest(name, k, namespace).of(0)
 
     def nearest(self, name: Any, k: int, namespace: str | None) -> Answers:
-        namespace, row = self.rows(as_names([name]), namespace)
-        span, cosine = self.vocabulary.spans[namespace], Scoring(similarity="cosine")
+        namespace, row = self.rows([name], namespace)
+        span = self.vocabulary.spans[namespace]
         if namespace not in self._units:
-            every = Ragged.singles(np.arange(span.start, span.stop))
-            self._units[namespace] = self.table.embed(every, cosine, self.threads)
+            every, cosine = np.arange(span.start, span.stop), Scoring(similarity="cosine")
+            self._units[namespace] = self.table.embed(Ragged.singles(every), cosine, self.threads)
         units, place = self._units[namespace], row - span.start
         found = core.rank_vectors(
             units[place], units, self.threads, excluded=place, k=requests.top(k)
@@ -122,19 +130,21 @@ class Model(Embeddings):
         Known answers are left out unless `keep_known`; so are those less likely than `threshold`.
         """
         query = {"head": head, "relation": relation, "tail": tail, "text": text}
-        query |= {"node": node, "user": user}
-        columns = {role: [value] for role, value in query.items() if value is not None}
-        if any(isinstance(value, (list, np.ndarray)) for (value,) in columns.values()):
-            raise StarflowError("predict answers one query; give lists to predict_many")
-        if vector is not None:
-            columns["vector"] = [vector]
-        if items is not None:
-            columns["items"] = [requests.column(items).to_pylist()]
-        request = requests.Request(self.tasks, k, keep_known, threshold, task, documents, among)
-        answers = request.answer(columns)[0][1]
+        query |= {"node": node, "user": user, "vector": vector, "items": items}
+        answers = self.ask(query, k, keep_known, threshold, task, documents, among)
         for note in filter(None, answers.notes or ()):
             logging.getLogger("starflow").warning(note)
         return answers.of(0)
+
+    def ask(self, query: Mapping[str, Any], *settings: Any, **named: Any) -> Answers:
+        columns = {}
+        for role, value in query.items():
+            if value is None:
+                continue
+            if role != "items" and role != "vector" and isinstance(value, (list, np.ndarray)):
+                raise StarflowError("predict answers one query; give lists to predict_many")
+            columns[role] = [requests.column(value).to_pylist() if role == "items" else value]
+        return asking.answer(requests.Request(self.tasks, *settings, **named), columns)[0][1]
 
     def predict_many(
         self,
@@ -165,17 +175,17 @@ class Model(Embeddings):
     def score(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
         """For each (head, relation, tail) or (head, tail), a log-probability. Higher is likelier,
         and scores compare across facts."""
-        return requests.measure(self.tasks, facts, task, LinkPredictor.score)
+        return routing.measure(self.tasks, facts, task, LinkPredictor.score)
 
     def probabilities(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
         """For each fact, how likely it is: by `calibrate`, or else as for a predicted link."""
-        return requests.measure(self.tasks, facts, task, LinkPredictor.probabilities)
+        return routing.measure(self.tasks, facts, task, LinkPredictor.probabilities)
 
     def explain(
         self, *, head: Any, relation: Any = None, tail: Any, k: int = 5, task: str | None = None
     ) -> Explanation:
         """Up to `k` rules behind a fact, each with a path, and `k` similar known facts."""
-        return requests.explain(self.tasks, head, relation, tail, k, task)
+        return routing.explain(self.tasks, head, relation, tail, k, task)
 
     def rules(self, relation: str | None = None, task: str | None = None) -> Any:
         """The path rules that hold in the learned facts, as an Arrow table, the surest first."""

@@ -1,8 +1,8 @@
 """A model on disk. docs/model-file.md describes the format."""
 
+import os
 from functools import partial
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def save(model: Embeddings, path: Path, known: bool, accumulators: Array | None 
             arrays[f"answers.{i}"] = model.answers[task]
     arrays |= {f"plugin.{name}": array for name, array in model.arrays.items()}
     header = Header(
-        id=token_hex(8),
+        id=os.urandom(8).hex(),
         dim=model.dim,
         namespaces=list(vocabulary.names),
         prefixes=vocabulary.prefixes,
@@ -105,11 +105,13 @@ def _vocabulary(file: tensor_file.TensorFile, header: Header) -> Vocabulary:
     return Vocabulary(names, header.prefixes)
 
 
-def _vectors(file: tensor_file.TensorFile, header: Header) -> Array:
-    """A large table stays on disk if it was trained there, or would crowd the memory."""
+def _vectors(file: tensor_file.TensorFile, header: Header, mapped: bool) -> Array:
+    """A large table stays on disk if that is asked for and needs no copy, or it was trained there,
+    or it would crowd the memory."""
     size, spare = file.path.stat().st_size, core.stride_of(header.dim) - header.dim
     in_parts = header.settings.get("partitions") not in (None, 1)
-    on_disk = size > machine.memory() / 4 or (in_parts and size > blockwise.LARGE)
+    stays = in_parts or (mapped and not spare)
+    on_disk = size > machine.memory() / 4 or (stays and size > blockwise.LARGE)
     stored = file.array("vectors", "f4", 2, on_disk)
     if stored.shape[1] != header.dim or not stored.size:
         raise ValueError("its vectors have the wrong size")
@@ -119,7 +121,9 @@ def _vectors(file: tensor_file.TensorFile, header: Header) -> Array:
         return blockwise.joined(
             [np.pad(block, [(0, 0), (0, spare)])] for block in blockwise.pieces(stored)
         )[0]
-    return np.pad(stored, [(0, 0), (0, spare)])
+    table = core.zeros(*stored.shape)
+    table[:, : header.dim] = stored
+    return table
 
 
 def _check_tasks(model: Embeddings) -> None:
@@ -142,11 +146,11 @@ def _open_beside(path: Path, kind: str, model_id: str) -> tensor_file.TensorFile
     return file
 
 
-def read(path: Path) -> Embeddings:
+def read(path: Path, mapped: bool = False) -> Embeddings:
     file = tensor_file.TensorFile(path, "model")
     with file.checking():
         header = Header.model_validate(file.header)
-        vocabulary, vectors = _vocabulary(file, header), _vectors(file, header)
+        vocabulary, vectors = _vocabulary(file, header), _vectors(file, header, mapped)
         answers = {
             task: file.array(f"answers.{i}", "i4")
             for i, task in enumerate(header.tasks)

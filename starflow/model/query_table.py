@@ -13,6 +13,7 @@ from starflow.data.facts import ROLES
 from starflow.data.names import to_numpy
 from starflow.data.vectors import spelt
 from starflow.errors import StarflowError
+from starflow.model.asking import answer
 from starflow.model.requests import QUERY_COLUMNS, Columns, Request, column
 
 
@@ -70,7 +71,7 @@ def _answers(request: Request, asked: Any) -> Any:
         columns = {r: asked[r].take(rows) for bit, r in enumerate(roles) if shape >> bit & 1}
         if "items" in columns:
             columns["items"] = columns["items"].to_pylist()
-        for chosen, answers in request.answer(columns):
+        for chosen, answers in answer(request, columns):
             part = answers.table()
             parts.append(part.set_column(0, "query", [rows[chosen][to_numpy(part["query"])]]))
     if not parts:

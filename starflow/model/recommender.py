@@ -41,13 +41,14 @@ class Recommender:
 
     def queries(self, users: Array, baskets: Ragged) -> Queries:
         learned = baskets.keep(np.zeros(len(baskets.items), bool))
+        sides = baskets
         if (users >= 0).any():
             learned = self._items(self.model.known.only_learned, users)
             both = Ragged.stacked([learned, baskets])
             keys = combine(both.owners % len(users), both.items)
             old, new = np.split(keys, [len(learned.items)])
             baskets = baskets.keep(~is_among(new, old))
-        sides = learned.join(baskets)
+            sides = learned.join(baskets)
         if self.task.name not in self.model.notes.get("fold_in", ()):
             return Queries(sides)
         return EmbeddedQueries(sides, vectors=self._fold_in.vectors(users, learned, baskets))

@@ -28,6 +28,7 @@ from starflow.errors import StarflowError, UnknownNameError, did_you_mean, unkno
 
 REVERSE = "~reverse"
 """The namespace of the reverse relations, which answer queries for a head."""
+_FEW = 32  # names that cost less one by one than as an Arrow column
 
 
 def ngram_namespace(namespace: str, tokenizer: Tokenizer) -> str:
@@ -82,9 +83,13 @@ class Vocabulary:
         prefix, colon, rest = name.partition(":")
         return self.prefixes[prefix] + rest if colon and prefix in self.prefixes else composed(name)
 
-    def lookup(self, namespace: str, names: Names) -> Array:
-        """As `find`, for names that a user typed: prefixes and loose accents are understood."""
-        rows = self.find(namespace, names)
+    def lookup(self, namespace: str, names: Any) -> Array:
+        """As `find`, for any column of names that a user typed: prefixes and loose accents are
+        understood."""
+        if namespace in self.names and len(names) <= _FEW:
+            few = names if isinstance(names, list) else as_names(names).to_pylist()
+            return np.array([self.find_one(namespace, name) for name in few], np.int32)
+        rows = self.find(namespace, names := as_names(names))
         missing = (rows < 0) & to_numpy(names.is_valid())
         if missing.any():
             again = rewrite(names.filter(missing), missing[missing], self.spelling)
@@ -93,7 +98,11 @@ class Vocabulary:
 
     def find_one(self, namespace: str, name: object) -> int:
         """As `lookup`, for one name."""
-        start, name, index = self.span(namespace).start, as_text(name), self._index(namespace)
+        start, index = self.span(namespace).start, self._index(namespace)
+        if not isinstance(name, str):
+            if name is None or name != name:
+                return -1
+            name = as_text(name)
         if (place := index.code(name)) < 0 and (place := index.code(self.spelling(name))) < 0:
             return -1
         return start + place
@@ -104,10 +113,10 @@ class Vocabulary:
             raise self.unknown(namespace, as_text(name))
         return row
 
-    def require(self, namespace: str, names: Names) -> Array:
+    def require(self, namespace: str, names: Any) -> Array:
         rows = self.lookup(namespace, names)
-        if (rows < 0).any():
-            raise self.unknown(namespace, names[int(rows.argmin())].as_py() or "")
+        if len(rows) and rows[first := rows.argmin()] < 0:
+            raise self.unknown(namespace, as_names(names)[int(first)].as_py() or "")
         return rows
 
     def unknown(self, namespace: str, name: str) -> StarflowError:

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from starflow.arrays import tensor_file
 from starflow.errors import StarflowError, unknown
-from starflow.evaluation.ranks import Evaluator
 from starflow.model.model import Model
 from starflow.model.model_file import model_files
 from starflow.model.rescoring import Rescorer
+
+if TYPE_CHECKING:
+    from starflow.evaluation.ranks import Evaluator
 
 Loader = Callable[[Path], Model | None]
 
@@ -22,7 +24,7 @@ class Registry:
     """The steps, evaluators, loaders and rescorers of all the plugins in use."""
 
     steps: dict[str, Any] = field(default_factory=dict)  # classes of Step
-    evaluators: dict[str, type[Evaluator]] = field(default_factory=dict)
+    evaluators: dict[str, type["Evaluator"]] = field(default_factory=dict)
     loaders: list[Loader] = field(default_factory=list)
     rescorers: list[Callable[[Any], Rescorer | None]] = field(default_factory=list)
     origins: dict[Any, str] = field(default_factory=dict)  # the plugin that each class is from
@@ -36,7 +38,7 @@ class Registry:
         """The steps that follow `train` in the one-step commands."""
         return [name for name, kind in self.steps.items() if adapter in kind.reranks]
 
-    def evaluator(self, metric: str) -> Evaluator:
+    def evaluator(self, metric: str) -> "Evaluator":
         """`name`, or `name@k` for an evaluator that has a field `k`."""
         name, at, k = metric.partition("@")
         if name not in self.evaluators:
@@ -49,8 +51,8 @@ class Registry:
             raise StarflowError(f"the metric {metric!r} is written {form}") from error
 
 
-def open_model(path: Path, registry: Callable[[], Registry]) -> Model:
-    """Finding the plugins takes time, so `registry` is called only for a model that needs one."""
+def open_model(path: Path, registry: Callable[[str], Registry], mapped: bool = False) -> Model:
+    """Finding the plugins takes time, so `registry` is asked only for the hook that is needed."""
     path = model_files(path)[0]
     try:
         if path.exists() and not path.is_file():
@@ -58,9 +60,9 @@ def open_model(path: Path, registry: Callable[[], Registry]) -> Model:
         is_native = tensor_file.is_stored(path)
     except OSError as error:
         raise StarflowError(f"cannot read the model {path}: {error.strerror}") from error
-    loaded = (loader(path) for loader in ([] if is_native else registry().loaders))
-    model = next(filter(None, loaded), None) or Model.read(path)
+    loaded = (loader(path) for loader in ([] if is_native else registry("loaders").loaders))
+    model = next(filter(None, loaded), None) or Model.read(path, mapped)
     model.path = path
     if model.arrays:
-        model.rescorers = registry().rescorers
+        model.rescorers = registry("rescorers").rescorers
     return model

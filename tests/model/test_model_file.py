@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import starflow
 from starflow import Model, StarflowError
-from starflow.arrays import tensor_file
+from starflow.arrays import blockwise, tensor_file
 from starflow.model import known_file
 
 RELEASED = Path(__file__).with_name("format-1")  # saved by the release that introduced the format
@@ -169,3 +170,18 @@ def test_export_respells_only_what_it_must_and_says_so(command):
         "007\t007",
         "New York\tNew York",
     ]
+
+
+def test_a_first_query_reads_only_its_blocks_and_answers_the_same(trained, monkeypatch):
+    monkeypatch.setattr(known_file, "_BLOCK", 5)
+    monkeypatch.setattr(blockwise, "LARGE", 64)
+    model = trained.model
+    model.save("m.safetensors")
+    for name in model.names()[::3]:
+        loaded = starflow.load("m.safetensors", mapped=True)
+        for query in ({"head": name}, {"tail": name}):
+            expected = model.predict(**query, relation="knows", k=100)
+            assert loaded.predict(**query, relation="knows", k=100) == expected
+            assert ("queries" in vars(loaded.known)) == ("tail" in query)
+    copy = pickle.loads(pickle.dumps(starflow.load("m.safetensors")))
+    assert np.array_equal(copy.known.links, model.known.links)

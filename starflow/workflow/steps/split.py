@@ -53,7 +53,7 @@ class Split(Holdout, Step):
         tasks = datasets(run.data)
         seen = {}
         if self._start_from:
-            seen = seen_before(open_model(self._start_from, lambda: run.registry), run.data)
+            seen = seen_before(open_model(self._start_from, lambda _: run.registry), run.data)
         run.data = hold_out(run.data, self, run.seed, run.note, seen)
         if run.folder is None:
             return

@@ -75,7 +75,7 @@ class Train(TrainOptions, Step):
     def run(self, run: Run) -> None:
         start = None
         if self.start_from:
-            earlier = open_model(self.start_from, lambda: run.registry)
+            earlier = open_model(self.start_from, lambda _: run.registry)
             keep_known = self.freeze if self.keep_known is None else self.keep_known
             start = WarmStart.of(earlier, self.freeze, run.data, keep_known)
         done = run.fit = fit(run.data, self, run.seed, start, _runtime(run, self.key))
@@ -141,7 +141,7 @@ class Load(Step):
         return model_files(self.path)
 
     def run(self, run: Run) -> None:
-        run.model = open_model(self.path, lambda: run.registry)
+        run.model = open_model(self.path, lambda _: run.registry)
         run.fit = run.before_refit = None
         model = run.model
         for name, data in only(Triples, run.data).items():
