@@ -5,6 +5,7 @@
  * It takes one list of rows at a time, as three matrix products forward and back. */
 #pragma once
 #include "product.h"
+#include "random.h"
 
 enum { HIDDEN = SF_HIDDEN, LISTS_AT_A_TIME = 16 };
 /* Where each part lies among the weights. A relation has a scale and a shift. */
@@ -26,7 +27,7 @@ typedef struct {
 
 /* One list's numbers on their way through. */
 typedef struct {
-    float *inputs, *mixed, *lower, *upper, *scores;
+    float *bases, *inputs, *mixed, *lower, *upper, *scores;
 } activations;
 
 INLINE float *matrix(sf_pool *pool, int64_t rows, int64_t columns) {
@@ -39,8 +40,8 @@ static layers new_layers(sf_pool *pool, const float *weights) {
 }
 
 static activations new_activations(sf_pool *pool, int64_t rows) {
-    return (activations){matrix(pool, rows, SF_FEATURES), matrix(pool, rows, HIDDEN), matrix(pool, rows, HIDDEN),
-                         matrix(pool, rows, HIDDEN), matrix(pool, rows, 1)};
+    return (activations){matrix(pool, rows, 1), matrix(pool, rows, SF_FEATURES), matrix(pool, rows, HIDDEN),
+                         matrix(pool, rows, HIDDEN), matrix(pool, rows, HIDDEN), matrix(pool, rows, 1)};
 }
 
 static void pack_layers(layers n) {
@@ -52,17 +53,17 @@ static void pack_layers(layers n) {
 
 INLINE int64_t list_size(const sf_lists *l, int64_t list) { return l->offsets[list + 1] - l->offsets[list]; }
 
-static void standardize(const sf_lists *l, int64_t list, activations a) {
-    const int16_t *restrict features = l->features + l->offsets[list] * SF_FEATURES;
-    float *restrict inputs = a.inputs;
-    for (int64_t i = 0; i < list_size(l, list); i++)
-        for (int j = 0; j < SF_FEATURES; j++)
-            inputs[i * SF_FEATURES + j] = ((float)features[i * SF_FEATURES + j] - l->means[j]) * l->scales[j];
+/* Makes a row of the lists the network's ith. */
+INLINE void standardize(const sf_lists *l, int64_t row, activations a, int64_t i) {
+    const int16_t *restrict features = l->features + row * SF_FEATURES;
+    const float *restrict means = l->means, *restrict scales = l->scales;
+    float *restrict inputs = a.inputs + i * SF_FEATURES;
+    for (int j = 0; j < SF_FEATURES; j++) inputs[j] = ((float)features[j] - means[j]) * scales[j];
+    a.bases[i] = l->bases[row];
 }
 
-static void forward(layers n, const sf_lists *l, int64_t list, activations a) {
-    int64_t rows = list_size(l, list);
-    const float *w = n.weights, *relation = w + RELATIONS + l->relations[list] * 2 * HIDDEN;
+static void forward(layers n, int64_t relation_number, int64_t rows, activations a) {
+    const float *w = n.weights, *relation = w + RELATIONS + relation_number * 2 * HIDDEN;
     product(rows, SF_FEATURES, (strided){a.inputs, SF_FEATURES, 1}, n.first, a.mixed, HIDDEN);
     for (int64_t i = 0; i < rows; i++) EACH_VECTOR(j, HIDDEN) {
         vec x = load(a.mixed + i * HIDDEN + j) * (1 + load(relation + j));
@@ -72,7 +73,7 @@ static void forward(layers n, const sf_lists *l, int64_t list, activations a) {
     for (int64_t i = 0; i < rows; i++) {
         float *upper = a.upper + i * HIDDEN;
         EACH_VECTOR(j, HIDDEN) store(upper + j, MAXIMUM(splat(0), load(upper + j) + load(w + SECOND_BIAS + j)));
-        a.scores[i] = l->bases[l->offsets[list] + i] + w[OUT_BIAS] + dot(upper, w + OUT, HIDDEN);
+        a.scores[i] = a.bases[i] + w[OUT_BIAS] + dot(upper, w + OUT, HIDDEN);
     }
 }
 
@@ -154,6 +155,40 @@ static void adam(const sf_learning *t, int64_t count, float *gradient, float *mo
     }
 }
 
+/* Most wrong rows of a list are far behind, and teach little. So once a row has been seen, it is
+ * drawn with a chance that follows its last gradient, and then stands for those not drawn. */
+static const float SURE_GRADIENT = 0.02f, LEAST_CHANCE = 0.1f;
+
+typedef struct {
+    float *chances; /* by row */
+    int64_t *rows;  /* those drawn from one list */
+    uint8_t *right;
+} drawing;
+
+static int64_t draw_rows(const sf_learning *t, int64_t turn, drawing d, activations a) {
+    const sf_lists *l = &t->lists;
+    int64_t count = 0, list = t->order[turn];
+    double point = (double)(derive(0, turn) >> 48) / (1 << 16);
+    for (int64_t row = l->offsets[list]; row < l->offsets[list + 1]; row++) { /* at even intervals */
+        int64_t before = (int64_t)point;
+        point += d.chances[row];
+        d.rows[count] = row, count += (int64_t)point > before;
+    }
+    for (int64_t i = 0; i < count; i++) prefetch((const void *)(l->features + d.rows[i] * SF_FEATURES), SF_FEATURES / 2);
+    for (int64_t i = 0; i < count; i++) {
+        standardize(l, d.rows[i], a, i);
+        a.bases[i] -= logf(d.chances[d.rows[i]]), d.right[i] = t->right[d.rows[i]];
+    }
+    return count;
+}
+
+static void set_chances(drawing d, const float *gradients, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        float chance = d.chances[d.rows[i]] * gradients[i] / SURE_GRADIENT;
+        d.chances[d.rows[i]] = d.right[i] || chance > 1 ? 1 : chance > LEAST_CHANCE ? chance : LEAST_CHANCE;
+    }
+}
+
 static sf_status learn(sf_pool *pool, void *arguments) {
     sf_learning *t = arguments;
     const sf_lists *l = &t->lists;
@@ -163,15 +198,17 @@ static sf_status learn(sf_pool *pool, void *arguments) {
     float *gradient = sf_allocate_zeros(pool, count, sizeof(float)), *back = matrix(pool, l->longest, HIDDEN);
     float *moments = sf_allocate_zeros(pool, 2 * count, sizeof(float)), *packed = matrix(pool, l->longest, HIDDEN);
     float *scratch = matrix(pool, SF_FEATURES, HIDDEN);
+    drawing d = {matrix(pool, l->offsets[l->count], 1), sf_allocate(pool, l->longest, sizeof(int64_t)),
+                 sf_allocate(pool, l->longest, 1)};
+    for (int64_t row = 0; d.chances && row < l->offsets[l->count]; row++) d.chances[row] = 1;
     for (int64_t step = 0; step < steps && sf_goes_on(pool); step++) {
         pack_layers(n);
         for (int64_t i = step * t->batch; i < smaller(t->count, (step + 1) * t->batch); i++) {
-            int64_t list = t->order[i];
-            standardize(l, list, a);
-            forward(n, l, list, a);
-            t->loss += list_loss(a.scores, t->right + l->offsets[list], list_size(l, list), t->logistic);
-            int64_t rows = close_up(a, list_size(l, list));
-            if (rows) backward(n, l->relations[list], rows, a, gradient, back, packed, scratch);
+            int64_t relation = l->relations[t->order[i]], rows = draw_rows(t, i, d, a);
+            forward(n, relation, rows, a);
+            t->loss += list_loss(a.scores, d.right, rows, t->logistic);
+            if (!t->logistic) set_chances(d, a.scores, rows);
+            if ((rows = close_up(a, rows))) backward(n, relation, rows, a, gradient, back, packed, scratch);
         }
         float done = (float)step / (float)steps, warm = (float)(step + 1) / (0.05f * (float)steps + 1);
         adam(t, count, gradient, moments, t->rate * fminf(warm, 1 - done), step + 1);
@@ -192,9 +229,9 @@ static void weigh_lists(void *context, int64_t item, int thread) {
     for (int64_t list = item * LISTS_AT_A_TIME; list < smaller(l->count, (item + 1) * LISTS_AT_A_TIME); list++) {
         float *out = job->w->scores + l->offsets[list];
         int32_t first = job->w->chosen ? job->w->chosen[list] : 0, count = job->w->chosen ? 1 : job->w->networks;
-        standardize(l, list, a);
+        for (int64_t i = 0; i < list_size(l, list); i++) standardize(l, l->offsets[list] + i, a, i);
         for (int32_t k = first; k < first + count; k++) {
-            forward(job->networks[k], l, list, a);
+            forward(job->networks[k], l->relations[list], list_size(l, list), a);
             for (int64_t i = 0; i < list_size(l, list); i++) out[i] += a.scores[i] / (float)count;
         }
     }

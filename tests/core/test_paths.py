@@ -137,3 +137,20 @@ def test_the_network_scores_and_steps_against_its_gradient(logistic, level):
     clear = abs(slopes) > 5e-3  # Adam's first step is the gradient's sign
     assert clear.sum() > 100
     assert (np.sign(before - networks.weights[0])[places] == np.sign(slopes))[clear].all()
+
+
+def test_drawing_some_wrong_rows_still_learns_their_odds(level):
+    """One feature marks the first row. It is right in half of the lists, against 99 others."""
+    random, count = np.random.default_rng(0), 200
+    features = np.zeros((count, 100, 80), np.int16)
+    features[:, 0, 0] = 512
+    right = (
+        np.arange(100) == np.where(np.arange(count) % 2, 0, random.integers(1, 100, count))[:, None]
+    )
+    offsets, bases = np.arange(count + 1) * 100, np.zeros(count * 100, "f4")
+    lists = FeatureLists(offsets, np.zeros(count, "i4"), features.reshape(-1, 80), bases)
+    networks = Networks.untrained(1, 1, lists, random)
+    order = np.tile(np.arange(count, dtype="i4"), 20)
+    networks.learn(lists, right.ravel(), [order], Schedule(20, 3e-3, 0, 0), False, 1)
+    odds = np.exp(networks.scores(lists, 1)[:100])
+    assert odds[0] / odds.sum() == pytest.approx(0.5, abs=0.04)
