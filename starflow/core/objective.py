@@ -48,7 +48,7 @@ class Objective(Scoring):
     """With `hinge`, the most negatives inside the margin that one example learns from."""
     negatives: Count = 256
     """Negatives for each example. If there are no more candidates than this, `softmax` uses all."""
-    answers: Annotated[int, Field(ge=1, le=16)] = 1
+    shared_answers: Annotated[int, Field(ge=1, le=16)] = 1
     """With `softmax`, up to this many answers of one query are trained together, against one set of
     the negatives' scores. More are faster, and fewer rank a little better."""
     frequency_power: NonNegative = 0.5
@@ -69,6 +69,8 @@ class Objective(Scoring):
     """The most members of a record (items of a basket, say) sampled for one side of an example."""
     pairs: Literal["member", "record"] = "member"
     """Whether an epoch makes an example for each member of a record, or just one for the record."""
+    coverage: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the task's examples that an epoch trains. Each epoch draws its own."""
     batch: Annotated[int, Field(ge=1, le=2**20)] = 1024
     """The number of examples in each gradient step."""
     chunk: Count = 2**20

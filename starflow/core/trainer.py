@@ -1,5 +1,6 @@
 """The trainer: one task's examples against sampled negatives."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -100,8 +101,8 @@ class Trainer:
             "softmax",
             "member",
             "input-label",
-        ) and o.answers > 1:
-            records = records.by_query(o.answers)
+        ) and o.shared_answers > 1:
+            records = records.by_query(o.shared_answers)
             answers = int(records.members.sizes.max(initial=1))
         count = len(records.members)
         limit = table.rows + len(records.bags or ())
@@ -111,7 +112,7 @@ class Trainer:
         shared = self.examples / max(queries, 1)
         batch = max(1, round(min(o.batch, self.examples) / max(shared, 1)))
         chunk, negatives = -(-batch // -(-batch // o.chunk)), o.negatives  # chunks of one size
-        self.steps = -(-queries // batch)
+        self.steps = math.ceil(queries * o.coverage / batch)
         cumulative = None
         if o.loss == "softmax" and negatives >= len(candidates):
             negatives, chunk = len(candidates), batch
@@ -186,7 +187,14 @@ class Trainer:
     ) -> tuple[float, int]:
         """Takes these steps of the epoch that `key` shuffles. Gives their loss and examples."""
         require(0 <= steps.start <= steps.stop <= self.steps, "steps outside the epoch")
-        span = [key, steps.start, steps.stop, *rates]
+        start, end = rates  # the core spreads their fall over all the examples
+        span = [
+            key,
+            steps.start,
+            steps.stop,
+            start,
+            start + (end - start) / self.objective.coverage,
+        ]
         training = ffi.new("sf_training *", self._fields | {"steps": span})
         call(lib.sf_train, training, useful(threads, self.step_work), self.step_work * len(steps))
         return training.loss, training.examples

@@ -68,7 +68,7 @@ def _triples(size: TaskSize) -> Recipe:
         "dim": size.dim(128, 512, 1024),
         "epochs": size.epochs(3, 8, 20),
         "negatives": negatives,
-        "answers": 4,
+        "shared_answers": 4,
         "batch": size.batch(64),
         "chunk": max(negatives, 512),
         "learning_rate": size.pick(0.3, 0.4, 0.3),
@@ -80,13 +80,13 @@ def _relations(size: TaskSize) -> Recipe:
     return {
         "weight": size.pick(0, 0.2, 0.2),
         "negatives": size.pick(128, 128, 512),
-        "answers": 1,  # two entities seldom have two relations
+        "shared_answers": 1,  # two entities seldom have two relations
         "regularization": 0,  # the main task already pays it for each fact
     }
 
 
 def _sparse(size: TaskSize) -> Recipe:
-    """What suits any links without relations. Large batches average out their noise."""
+    """What suits links without relations. Large batches average out their noise."""
     return {
         "epochs": size.epochs(3, 6, 10),
         "negatives": size.pick(128, 256, 1024),
@@ -98,12 +98,16 @@ def _sparse(size: TaskSize) -> Recipe:
 
 def _pairs(size: TaskSize) -> Recipe:
     return _sparse(size) | {
-        "dim": size.dim(96, 384, 512),
-        "init_scale": 0.04,
-        "initial_sum": size.pick(0.3, 1, 1),
-        "learning_rate": size.pick(0.25, 0.15, 0.15),
+        "dim": size.dim(128, 192, 512),
+        "epochs": size.epochs(5.5, 7.5, 10),
+        "negatives": size.pick(512, 512, 1024),
+        "shared_answers": size.pick(4, 4, 2),
+        "batch": size.batch(48),
+        "init_scale": size.pick(0.08, 0.08, 0.05),
+        "initial_sum": 0.3,
+        "learning_rate": size.pick(0.25, 0.22, 0.22),
         "regularizer": "l2",
-        "regularization": size.pick(0.07, 0.08, 0.08),
+        "regularization": 0.11,
     }
 
 

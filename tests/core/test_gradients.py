@@ -79,11 +79,11 @@ def test_gradient_matches_finite_differences(error, operator, similarity, loss):
 @pytest.mark.parametrize("answers", [2, 3, 16])
 @pytest.mark.parametrize("similarity", ["dot", "cosine"])
 def test_answers_that_share_a_query_learn_as_they_would_apart(error, similarity, answers):
-    o = Objective(answers=answers, similarity=similarity, regularization=0.1, power=0.5)
+    o = Objective(shared_answers=answers, similarity=similarity, regularization=0.1, power=0.5)
     table, examples = table_of(40), EXAMPLES + SHARING  # one pair comes twice
     after, _ = step(o, table, examples=examples)
     assert table - after == pytest.approx(numeric_gradient(o, table, examples), abs=2 * error)
-    apart = step(o.model_copy(update={"answers": 1}), table, examples=examples)[1]
+    apart = step(o.model_copy(update={"shared_answers": 1}), table, examples=examples)[1]
     assert step(o, table, examples=examples)[1] == pytest.approx(apart, rel=error)
 
 

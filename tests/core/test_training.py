@@ -62,7 +62,7 @@ def test_planted_records_are_learned(level, pairing, loss, bags):
 @pytest.mark.parametrize("method", ["adagrad", "adagrad-row", "sgd"])
 @pytest.mark.parametrize("pairing", ["input-label", "one-rest", "window"])
 def test_threads_and_cuts_leave_every_bit_alone(level, every_thread, pairing, method, chunk):
-    sampling = {"negatives": 37, "dropout": 0.2, "sample": 3, "answers": 3}
+    sampling = {"negatives": 37, "dropout": 0.2, "sample": 3, "shared_answers": 3}
     o = Objective(batch=150, chunk=chunk, weight=0.1, regularization=0.01, **sampling)
     task = grouped_task(pairing, bags=True)
     runs = [
@@ -80,7 +80,12 @@ def test_each_member_is_the_answer_once_an_epoch(answers):
     )
     space, both = naive.space_of(np.zeros((2, 4))), np.arange(2, dtype="i4")
     trainer = core.Trainer(
-        space, records, both, np.ones(2), Objective(batch=4, answers=answers), core.Optimizer("sgd")
+        space,
+        records,
+        both,
+        np.ones(2),
+        Objective(batch=4, shared_answers=answers),
+        core.Optimizer("sgd"),
     )
     for key in range(20):
         loss, _ = trainer.train(key, range(trainer.steps), (0, 0), 1)
