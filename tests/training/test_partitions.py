@@ -52,7 +52,9 @@ def test_a_planted_graph_is_learned_in_parts(parts, more):
     done = run("evaluate", "refit", out="run", partitions=parts, epochs=20, **more)
     training, facts = done.metrics["training"], len(done.data["triples"].splits["train"])
     assert training["partitions"] == parts
-    assert 1 <= training["examples"] / (20 * 4 * facts) < 1.7
+    assert (
+        training["examples"] == 20 * 4 * facts
+    )  # both ways round, for the answer and the relation
     assert done.metrics["tasks"]["triples"]["test"]["hits@10"] > 0.9
     model, homes = starflow.load("run"), [fact for fact in GRAPH if fact[1] == "lives_in"]
     found = [model.predict(head=h, relation=r, keep_known=True)[0].name == t for h, r, t in homes]

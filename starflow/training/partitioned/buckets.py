@@ -4,8 +4,10 @@ safely, in any process that sees the folder."""
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +20,10 @@ from starflow.training.settings import TrainSettings
 from starflow.training.tasks import link_task, relation_task
 
 SHARED = "relations"  # stored as a part is: through Dask they would cost a tenth of a short round
+_STEPS = 16  # the fewest that a part's queries should take in a bucket
+
+Spans = dict[int, slice]  # each part's rows in a bucket's table
+Value = TypeVar("Value")
 
 
 def rounds_of(parts: int) -> list[list[tuple[int, ...]]]:
@@ -99,22 +105,22 @@ class Bucket:
         shared = vectors[: store.relations], accumulators[: store.relations]
         store.read(SHARED, self.version, *shared)
 
-        def load(part: int, span: slice) -> None:
+        def load(part: int) -> None:
+            span = spans[part]
             if self.version:
                 store.read(part, self.version, vectors[span], accumulators[span])
             else:
                 randomize(vectors[span], settings, np.random.default_rng([self.seed, 0, part]))
 
-        def save(part: int, span: slice) -> None:
+        def save(part: int) -> None:
+            span = spans[part]
             store.write(part, self.version + 1, vectors[span], accumulators[span])
 
-        self._side_by_side(load, spans)
+        table = core.EmbeddingTable(vectors, settings.dim, len(vectors))
         optimizer = core.Optimizer(settings.optimizer, accumulators, None, settings.max_norm)
-        interleaving = Interleaving(
-            self._trainers(
-                core.EmbeddingTable(vectors, settings.dim, len(vectors)), optimizer, spans
-            )
-        )
+        self._for_each_part(load)
+        trainers = self._for_each_part(partial(self._trainers, table, optimizer, spans))
+        interleaving = Interleaving([trainer for some in trainers for trainer in some])
         whole = settings.epochs * self.rounds
         stretch, seeds = (
             (self.version / whole, (self.version + 1) / whole),
@@ -127,36 +133,54 @@ class Bucket:
             ],
             axis=0,
         )
-        self._side_by_side(save, spans)
+        self._for_each_part(save)
         store.write(self.copy, self.version + 1, *shared)
         return float(loss), int(examples)
 
-    def _side_by_side(self, move: Callable[[int, slice], None], spans: dict[int, slice]) -> None:
+    def _for_each_part(self, work: Callable[[int], Value]) -> list[Value]:
         with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(move, spans, spans.values()))
+            return list(pool.map(work, self.parts))
 
     def _trainers(
-        self, table: core.EmbeddingTable, optimizer: core.Optimizer, spans: dict[int, slice]
+        self, table: core.EmbeddingTable, optimizer: core.Optimizer, spans: Spans, own: int
     ) -> list[core.Trainer]:
-        """Negatives come from both parts: with the answer's alone, no two parts would compare."""
-        # A part's own entities are its negatives in every round. Were its own facts trained only
-        # once an epoch, the model would learn that no part links to itself.
-        sets, every = [], round(self.rounds**0.5)
-        for left, right in ((a, b) for a in spans for b in spans):
-            facts = np.load(self.store.facts(left, right))
-            facts[0] += spans[left].start
-            facts[2] += spans[right].start
-            sets.append(facts[:, self.version % every :: every] if left == right else facts)
-        facts, first = np.concatenate(sets, axis=1), spans[self.parts[0]].start
+        """For the queries of the part `own`. Its facts are exactly those whose answer is offered as
+        a negative, or the model would learn which part an answer is in."""
+        counts = self._offered(spans, own)
+        sets = []
+        for part, span in spans.items():
+            facts = np.load(self.store.facts(own, part))
+            facts[0] += spans[own].start
+            facts[2] += span.start
+            sets.append(facts.compress(counts[facts[2]] > 0, axis=1) if part == own else facts)
+        facts, candidates = np.concatenate(sets, axis=1), np.flatnonzero(counts).astype(np.int32)
         links, weights = Links(*facts[:3]), facts[3].view(np.float32) if len(facts) > 3 else None
-        task = replace(
-            link_task("triples", links, weights),
-            candidates=np.arange(first, table.rows, dtype=np.int32),
-            counts=np.concatenate([np.load(self.store.counts(part)) for part in spans]),
-        )
-        tasks = [task, relation_task(links, weights)]
-        return [
-            task.trainer(table, objective, optimizer)
-            for task, objective in zip(tasks, self.settings.tasks.values(), strict=False)
-            if objective.weight and len(task.records.members)
+        if not facts.size:
+            return []
+        main = link_task("triples", links, weights)
+        tasks = [
+            replace(main, candidates=candidates, counts=counts[candidates]),
+            relation_task(links, weights),
         ]
+        return [
+            task.trainer(table, self._with_steps(objective, len(links.left)), optimizer)
+            for task, objective in zip(tasks, self.settings.tasks.values(), strict=False)
+            if objective.weight
+        ]
+
+    def _offered(self, spans: Spans, own: int) -> Array:
+        """How often each row is an answer, or 0 if the queries of `own` do not meet it now. They
+        meet all of the other part, and a share of their own: so each entity once an epoch."""
+        store, (epoch, turn) = self.store, divmod(self.version, self.rounds)
+        counts = np.concatenate(
+            [np.zeros(store.relations), *map(np.load, map(store.counts, spans))]
+        )
+        random = np.random.default_rng([self.seed, 6, epoch, own])
+        counts[spans[own]] *= random.integers(self.rounds, size=store.size(own)) == turn
+        return counts
+
+    def _with_steps(self, objective: core.Objective, examples: int) -> core.Objective:
+        """A small bucket takes smaller batches, to give a name the steps of one table."""
+        fitting = 2 ** (examples // _STEPS).bit_length() // 2
+        batch = min(max(fitting, objective.batch // self.store.parts, 1), objective.batch)
+        return objective.model_copy(update={"batch": batch})

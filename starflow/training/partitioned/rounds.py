@@ -1,6 +1,5 @@
 """Training in rounds of buckets. The rounds depend on the number of parts alone."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,6 +26,9 @@ from starflow.training.settings import MOST_PARTS, TrainSettings
 from starflow.training.tasks import TrainingTask
 from starflow.training.training_set import TrainingSet
 
+_FACT_BYTES = 80  # for each direction of a fact, while a trainer groups them by query
+_SHARE = 0.4  # the rest is for the names, and for the system to cache parts
+
 
 def obstacle(
     training_set: TrainingSet, settings: TrainSettings, start: WarmStart | None
@@ -50,14 +52,17 @@ def parts_for(
     training_set: TrainingSet, settings: TrainSettings, start: WarmStart | None, workers: int
 ) -> int:
     """Enough for each worker to have a bucket and, if the whole would not fit, for the buckets at
-    work to take a quarter of the memory."""
-    need, have = bytes_needed(training_set, settings, 1), machine.memory()
+    work to keep to their share of the memory."""
     if obstacle(training_set, settings, start) and workers == 1:
         return 1
-    tight = (
-        math.ceil(4 * bytes_needed(training_set, settings, 0) / have) if need > 0.8 * have else 0
-    )
-    return min(2 * workers * max(tight, 1), MOST_PARTS) if tight or workers > 1 else 1
+    facts = _FACT_BYTES * len(next(iter(training_set.tasks.values())).records.members)
+    have, vectors = machine.memory(), bytes_needed(training_set, settings, 0)
+    if bytes_needed(training_set, settings, 1) + facts <= 0.8 * have:
+        return 2 * workers if workers > 1 else 1
+    for parts in range(2 * workers, MOST_PARTS, 2):
+        if workers * 2 / parts * (vectors + facts / (parts - 1)) <= _SHARE * have:
+            return parts
+    return MOST_PARTS
 
 
 class PartitionedTraining(Loop):
@@ -90,9 +95,9 @@ class PartitionedTraining(Loop):
         initialize_to_identity(self._relations, settings, next(iter(training_set.tasks)))
         self._accumulators = accumulators_for(self._relations, settings)
         folder.mkdir(parents=True, exist_ok=True)
-        self._deal(task)
+        self._partition(task)
 
-    def _deal(self, task: TrainingTask) -> None:
+    def _partition(self, task: TrainingTask) -> None:
         store, parts, records = self._store, self._store.parts, task.records
         counts = np.zeros(store.entities)
         counts[task.candidates] = task.counts
