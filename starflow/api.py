@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     )
     from starflow.data.printing import show, show_table
     from starflow.data.relation_overlap import relation_overlap
+    from starflow.data.schema import schema_statements
     from starflow.data.tokenizer import NUMBER, split_at_spaces
     from starflow.data.triples import Walks
     from starflow.data.writing import FORMATS, concatenated, format_of, printable, write_table

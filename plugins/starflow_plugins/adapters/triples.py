@@ -28,6 +28,7 @@ from starflow.api import (
     did_you_mean,
     encode,
     find,
+    schema_statements,
     to_numpy,
 )
 from starflow_plugins.adapters import edges, nodes
@@ -35,18 +36,13 @@ from starflow_plugins.adapters.attributes import attributes
 from starflow_plugins.rdf import files, paging, terms
 from starflow_plugins.rdf.ontology import Ontology
 from starflow_plugins.rdf.options import EndpointOptions, Iri
-from starflow_plugins.reading import File, Table, TableOptions, opened, read_tables, unpacked
+from starflow_plugins.rdf.spool import Spool, in_order
+from starflow_plugins.reading import File, TableOptions, opened, read_tables, unpacked
 from starflow_plugins.reading.times import Clock, TimeOptions
 
-SCHEMA = edges.TRIPLES
 FEATURE_WEIGHT = 0.1  # more makes entities resemble their namesakes
 _WORDS = 32  # of a literal; the rest would slow training for little gain
 _FORMULA = r"^'(\s*[=+@-])"  # a name that was quoted, lest a spreadsheet compute it
-
-
-def facts_of(tables: Iterable[Table], clock: Clock) -> Any:
-    """Every row, as one Arrow table with the columns that Triples takes."""
-    return pa.concat_tables([edges.facts_in(table, clock) for table in tables] or [edges.NOTHING])
 
 
 class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
@@ -106,7 +102,8 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
     as `{transitive: part_of, functional: born_in, inverse: {parent_of: child_of}}`."""
 
     _prefixes: dict[str, str] = PrivateAttr(default_factory=dict)
-    _literals: list[Any] = PrivateAttr(default_factory=list)
+    _literals: list[list[Any]] = PrivateAttr(default_factory=list)  # tables, for each split of RDF
+    _valued: set[str] = PrivateAttr(default_factory=set)  # the relations that have literals
 
     @model_validator(mode="before")
     @classmethod
@@ -142,7 +139,7 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         sources, described = unpacked(self.sources), [edges.NOTHING]
         false: list[Any] = []
         accepted: list[Any] = []
-        unlearned: list[Any] = []  # statements that may be about the schema
+        unlearned: list[Any] = []  # statements about the schema
         clock = Clock(self.time_format, self.reading)
         splits: dict[str, Any] = {}
         for split in (s for s in SPLITS if s in sources or s == "train"):
@@ -179,22 +176,22 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         return {"namespaces": spaces, "weight": self.feature_weight, "add_names": self.add_names}
 
     def _batches(self, sources: list[Any] | None, clock: Clock, false: list[Any]) -> Iterator[Any]:
-        """RDF is read whole, and now, for its prefixes. From the first table on, files are opened
-        only as their rows are wanted, which pass in batches."""
+        """RDF is parsed now, for its prefixes, and spooled. From the first table on, files are
+        opened only as their rows are wanted."""
         if sources is None:
-            return iter([self._graph([self._from_store()])])
+            return self._graph([self._from_store()])
         statements: list[Any] = []
         inputs = opened(sorted(sources, key=lambda each: not files.named_rdf(each)))
         for source in inputs:
             if not (isinstance(source, File) and (syntax := files.syntax_of(source))):
-                tables = read_tables(chain([source], inputs), SCHEMA, self, self.reading)
+                tables = read_tables(chain([source], inputs), edges.TRIPLES, self, self.reading)
                 rows = edges.true_rows(tables, self.reading, false)
-                graphs = [self._graph(statements)] if statements else []
+                graphs = self._graph(statements) if statements else ()
                 return chain((edges.facts_in(table, clock) for table in rows), graphs)
             found, declared = files.read_file(source, syntax, self.base, self, self.reading)
             self._prefixes = terms.PREFIXES | self._prefixes | declared
             statements.append(self._in_chosen_graphs(found))
-        return iter([self._graph(statements)])
+        return self._graph(statements)
 
     def _with_decisions(
         self, batches: Iterator[Any], accepted: list[Any], false: list[Any]
@@ -229,7 +226,8 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         self, batches: Iterable[Any], described: list[Any] | None, unlearned: list[Any]
     ) -> Iterator[Any]:
         """The rows that are facts. The training split gives its features to `described`, and must
-        have each relation that an option names. RDF that is left out goes to `unlearned`."""
+        have each relation that an option names. The schema in RDF that is left out goes to
+        `unlearned`."""
         named = self._full([*(self.relations or ()), *self.exclude, *self.features])
         seen, count = set(), 0
         for facts in batches:
@@ -241,14 +239,13 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
                 if described is not None:
                     described.append(facts.filter(taken).select(ROLES))
                 if self._literals:
-                    unlearned.append(facts.filter(~wanted | taken))
+                    unlearned += schema_statements(facts.filter(~wanted | taken))
                 facts = facts.filter(wanted & ~taken)
             count += len(facts)
             yield facts
         if described is None:
             return
-        valued = {n for table in self._literals for n in table["relation"].unique().to_pylist()}
-        self._require([name for name in named if name not in valued], seen)
+        self._require([name for name in named if name not in self._valued], seen)
         if not count:
             where = self.endpoint or self.store or self.describe("train")
             linking = " that links two nodes" if self._literals else ""
@@ -267,14 +264,14 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             if not (isinstance(file, File) and (syntax := files.syntax_of(file))):
                 raise StarflowError(f"{self.key}: the ontology {self.ontology} is not RDF")
             statements, _ = files.read_file(file, syntax, self.base, self, self.reading)
-            yield terms.Graph.of(statements, Reading()).facts
+            yield from (graph.facts for graph in terms.Graph.in_batches([statements], Reading()))
 
-    def _in_chosen_graphs(self, statements: Any) -> Any:
+    def _in_chosen_graphs(self, statements: Spool) -> Iterator[Any]:
         return files.chosen_graphs(
             statements, self.graphs and self._full(self.graphs), self.reading
         )
 
-    def _from_store(self) -> Any:
+    def _from_store(self) -> Iterable[Any]:
         """The statements of the Oxigraph store or of the endpoint."""
         self._prefixes = terms.PREFIXES | self._prefixes
         if self.store:
@@ -287,18 +284,23 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
             self.literals,
             self._prefixes | self.prefixes,
         )
-        return paging.read_endpoint(self, scope, self.page, self.reading)
+        return [paging.read_endpoint(self, scope, self.page, self.reading)]
 
-    def _graph(self, documents: list[Any]) -> Any:
-        """The facts among these statements. Their literals are set aside."""
-        parts = [terms.scoped(each, i) if i else each for i, each in enumerate(documents)]
-        graph = terms.Graph.of(pa.concat_tables(parts), self.reading)
-        facts, literals = graph.facts, graph.literals
-        if self.store:  # a store's order varies, and the order of facts moves the vectors
-            facts = facts.sort_by([(role, "ascending") for role in ROLES])
-            literals = literals.sort_by([(column, "ascending") for column in literals.column_names])
+    def _graph(self, documents: list[Any]) -> Iterator[Any]:
+        """The facts among these statements. The literals that are of use are set aside."""
+        literals: list[Any] = []
         self._literals.append(literals)
-        return facts
+
+        def facts() -> Iterator[Any]:
+            for graph in terms.Graph.in_batches(documents, self.reading):
+                self._valued.update(graph.literals["relation"].unique().to_pylist())
+                literals.append(graph.literals if self.literals else terms.naming(graph.literals))
+                yield graph.facts
+            if self.store:
+                literals[:] = list(in_order(literals))
+
+        # A store's order varies, and the order of facts moves the vectors.
+        return in_order(facts()) if self.store else facts()
 
     def _having(self, facts: Any, relations: Sequence[str] | None) -> Any:
         """Which facts have one of these relations."""
@@ -313,11 +315,11 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         owners = [as_names(described["head"])]
         bags = [Bags(Ragged.singles(np.arange(len(pairs))), pairs)]
         if self._literals or self.prefixes:
-            literals = pa.concat_tables(self._literals) if self._literals else None
+            literals = pa.concat_tables(chain(*self._literals)) if self._literals else None
             prefixes = self._prefixes | self.prefixes
             extras["names"] = terms.labels_of(literals, self.languages or ["en"], prefixes)
         if self._literals and self.literals:
-            literals = self._literals[0]  # the training split's
+            literals = pa.concat_tables(self._literals[0])  # the training split's
             wanted = ~self._having(literals, self.exclude)
             wanted &= terms.in_languages(literals, self.languages) if self.languages else True
             self.reading.skip("is a literal that was not chosen", (~wanted).sum())

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
-from starflow import StarflowError, __version__
+from starflow import __version__
+from starflow_plugins.extras import needing_extra
 from starflow_plugins.rdf import results
 from starflow_plugins.rdf.credentials import WebOrigin, read_credentials
 from starflow_plugins.rdf.results import EndpointError
 
-try:
+with needing_extra("rdf", "an endpoint", "httpx"):
     import httpx
-except ImportError:
-    raise StarflowError("an endpoint needs the extra `rdf`: pip install httpx") from None
 
 Answer = TypeVar("Answer")
 _TRANSIENT = (408, 425, 429, 500, 502, 503, 504)

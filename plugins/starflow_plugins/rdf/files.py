@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.api import TEXT, Reading, as_names, to_numpy
-from starflow_plugins.rdf.terms import MARKER, TYPE, oxigraph, starts
+from starflow.api import ROLES, TEXT, Reading, as_names, blockwise, to_numpy
+from starflow_plugins.rdf.spool import Spool
+from starflow_plugins.rdf.terms import MARKER, TYPE, oxigraph, starts, without
 from starflow_plugins.reading import File, TableOptions, detect_format, ending, read_xml
 
 FORMATS = {
@@ -51,14 +52,15 @@ def _columns(quads: bytes) -> Any:
     return pa.table({"head": head, "relation": relation, "tail": rest, "graph": graph})
 
 
-def _statements(quads: Iterator[Any]) -> Any:
+def _statements(quads: Iterator[Any]) -> Iterator[Any]:
     """Spelling the quads out and splitting the text is far quicker than asking for each term."""
-    ox, parts = oxigraph(), []
+    ox, size = oxigraph(), min(_BATCH, blockwise.BLOCK)
     with ThreadPoolExecutor(1) as aside:
-        while spelt := ox.serialize(islice(quads, _BATCH), format=ox.RdfFormat.N_QUADS):
-            parts.append(aside.submit(_columns, spelt))
-    empty = pa.table(dict.fromkeys(("head", "relation", "tail", "graph"), as_names([])))
-    return pa.concat_tables([empty, *(part.result() for part in parts)])
+        last = aside.submit(pa.table, dict.fromkeys((*ROLES, "graph"), as_names([])))
+        while spelt := ox.serialize(islice(quads, size), format=ox.RdfFormat.N_QUADS):
+            done, last = last, aside.submit(_columns, spelt)
+            yield done.result()
+        yield last.result()
 
 
 def named_rdf(source: Any) -> bool:
@@ -94,7 +96,7 @@ def _well_formed(parser: Any, file: File, options: TableOptions, reading: Readin
 
 def read_file(
     file: File, syntax: str, base: str, options: TableOptions, reading: Reading
-) -> tuple[Any, dict[str, str]]:
+) -> tuple[Spool, dict[str, str]]:
     """Its statements and its prefixes."""
     ox, stream = oxigraph(), io.BufferedReader(read_xml(file)) if syntax == "RDF_XML" else file
     if stream.peek(3).startswith(codecs.BOM_UTF8):
@@ -103,7 +105,7 @@ def read_file(
         parser = ox.parse(stream, getattr(ox.RdfFormat, syntax), base_iri=base)
         is_nested = syntax in ("RDF_XML", "JSON_LD")  # nothing after an error can be trusted
         quads = parser if is_nested else _well_formed(parser, file, options, reading)
-        return _statements(quads), parser.prefixes
+        return Spool(_statements(quads)), parser.prefixes
     except SyntaxError as error:
         line = f", line {error.lineno}" if error.lineno else ""
         raise StarflowError(f"{file.source}{line}: {error.msg}") from None
@@ -111,27 +113,29 @@ def read_file(
         raise StarflowError(f"cannot read {file.source}: {error}") from None
 
 
-def read_store(path: Path) -> Any:
+def read_store(path: Path) -> Spool:
     try:
-        return _statements(iter(oxigraph().Store.read_only(str(path))))
+        return Spool(_statements(iter(oxigraph().Store.read_only(str(path)))))
     except (OSError, RuntimeError) as error:
         raise StarflowError(f"cannot open {path} as an Oxigraph store: {error}") from None
 
 
-def chosen_graphs(statements: Any, graphs: Sequence[str] | None, reading: Reading) -> Any:
+def chosen_graphs(
+    statements: Spool, graphs: Sequence[str] | None, reading: Reading
+) -> Iterator[Any]:
     """Without `graphs`, all but those that hold predictions. `default` is the default graph."""
+    marked = as_names({graph for batch in statements for graph in _of_predictions(batch)})
+    wanted = as_names(["" if graph == "default" else f"<{graph}>" for graph in graphs or ()])
+    for batch in statements:
+        unwanted = {"is in a graph of predictions": to_numpy(pc.is_in(batch["graph"], marked))}
+        if graphs is not None:
+            chosen = to_numpy(pc.is_in(batch["graph"], wanted))
+            unwanted["is in a graph that was not chosen"] = ~chosen
+        yield without(batch.drop_columns("graph"), unwanted, reading)
+
+
+def _of_predictions(statements: Any) -> list[str]:
+    """The graphs that say so of themselves."""
     typing = statements.filter(pc.equal(statements["tail"], f"<{MARKER}>"))
     typing = typing.filter(pc.equal(typing["relation"], f"<{TYPE}>"))
-    marked = typing.filter(pc.equal(typing["head"], typing["graph"]))["graph"]
-    unwanted = {"is in a graph of predictions": pc.is_in(statements["graph"], as_names(marked))}
-    if graphs is not None:
-        wanted = as_names(["" if graph == "default" else f"<{graph}>" for graph in graphs])
-        unwanted["is in a graph that was not chosen"] = pc.invert(
-            pc.is_in(statements["graph"], wanted)
-        )
-    dropped = np.zeros(len(statements), bool)
-    for reason, mask in unwanted.items():
-        reading.skip(reason, (to_numpy(mask) & ~dropped).sum())
-        dropped |= to_numpy(mask)
-    statements = statements.drop_columns("graph")
-    return statements.filter(~dropped) if dropped.any() else statements
+    return typing.filter(pc.equal(typing["head"], typing["graph"]))["graph"].to_pylist()

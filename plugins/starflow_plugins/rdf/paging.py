@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow.compute as pc
 
 from starflow import StarflowError
-from starflow.api import Reading, find, to_numpy
+from starflow.api import ROLES, Reading, find, to_numpy
 from starflow_plugins.rdf.graphs import TRIPLE, Graphs, listed, spelt
 from starflow_plugins.rdf.options import EndpointOptions
 from starflow_plugins.rdf.selection import Selection, row_keys, select_all, users_selection
-from starflow_plugins.rdf.terms import _LABELS, COLUMNS
+from starflow_plugins.rdf.terms import LABELS
 
 if TYPE_CHECKING:
     from starflow_plugins.rdf.endpoint import Endpoint
@@ -51,7 +51,7 @@ def read_endpoint(options: EndpointOptions, scope: Scope, page: int, reading: Re
         reading.note(f"left out Virtuoso's system graphs: {', '.join(graphs.system)}")
     unbound = to_numpy(pc.match_substring_regex(row_keys(table), r"^\t|\t\t|\t$"))
     reading.skip("has an unbound variable", unbound.sum())
-    return table.filter(~unbound).sort_by([(role, "ascending") for role in COLUMNS])
+    return table.filter(~unbound).sort_by([(role, "ascending") for role in ROLES])
 
 
 def _reads_default(scope: Scope) -> bool:
@@ -80,8 +80,8 @@ def _relation_filter(scope: Scope) -> str:
         return ""
     if scope.literals:
         return f" FILTER (isLiteral(?o) || ?p IN {listed(scope.relations)})"
-    return f" FILTER (?p IN {listed(dict.fromkeys([*scope.relations, *_LABELS]))})"
+    return f" FILTER (?p IN {listed(dict.fromkeys([*scope.relations, *LABELS]))})"
 
 
 def _distinct_triples(rows: Any) -> Any:
-    return rows.select([0, 1, 2]).rename_columns(COLUMNS).group_by(COLUMNS).aggregate([])
+    return rows.select([0, 1, 2]).rename_columns(ROLES).group_by(ROLES).aggregate([])

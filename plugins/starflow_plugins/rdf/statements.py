@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from starflow import Run, StarflowError
+from starflow.api import ROLES
 from starflow_plugins.rdf.results import XSD
-from starflow_plugins.rdf.terms import COLUMNS, OWN, PREFIXES, oxigraph
+from starflow_plugins.rdf.terms import OWN, PREFIXES, oxigraph
 
 RDF, PROV = PREFIXES["rdf"], "http://www.w3.org/ns/prov#"
 STATEMENT = f"{OWN}prediction:"  # the start of each statement's IRI
@@ -85,7 +86,7 @@ def _facts(table: Any) -> list[dict[str, Any]]:
     """The rows of `discover`, or of `predict`, where `name` fills the role that was asked for."""
     rows = [row for row in table.to_pylist() if row.get("name", "") is not None]
     for row in rows:
-        missing = [role for role in COLUMNS if not row.get(role)]
+        missing = [role for role in ROLES if not row.get(role)]
         if len(missing) > ("name" in row):
             raise StarflowError("only predicted triples can be written as RDF")
         row.update(dict.fromkeys(missing, row.get("name")))
@@ -93,7 +94,7 @@ def _facts(table: Any) -> list[dict[str, Any]]:
 
 
 def _prediction(row: dict[str, Any], base: str | None, provenance: Provenance) -> Prediction:
-    head, relation, tail = (_iri(row[role], base) for role in COLUMNS)
+    head, relation, tail = (_iri(row[role], base) for role in ROLES)
     fact = f"{head} {relation} {tail}"
     statement = f"<{STATEMENT}{hashlib.sha256(fact.encode()).hexdigest()[:32]}>"
     values = {

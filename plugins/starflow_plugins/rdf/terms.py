@@ -1,7 +1,7 @@
 """Statements as columns of terms in N-Triples spelling, and what a graph of them becomes."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from starflow import Labels, StarflowError
+from starflow import Labels
 from starflow.api import (
+    ROLES,
     TEXT,
     Array,
     Names,
@@ -25,6 +26,7 @@ from starflow.api import (
     run_starts,
     to_numpy,
 )
+from starflow_plugins.extras import needing_extra
 
 OWN = "urn:starflow:"  # the vocabulary of predictions, which is never learned
 MARKER = f"{OWN}Predictions"
@@ -35,21 +37,18 @@ PREFIXES = {
     "skos": "http://www.w3.org/2004/02/skos/core#",
 }
 TYPE = PREFIXES["rdf"] + "type"
-_LABELS = [
+LABELS = [
     PREFIXES["rdfs"] + "label",
     PREFIXES["skos"] + "prefLabel",
     "http://xmlns.com/foaf/0.1/name",
     "https://schema.org/name",
     "http://schema.org/name",
 ]
-COLUMNS = ("head", "relation", "tail")
 
 
 def oxigraph() -> ModuleType:
-    try:
+    with needing_extra("rdf", "RDF", "pyoxigraph"):
         import pyoxigraph
-    except ImportError:
-        raise StarflowError("RDF needs the extra `rdf`: pip install pyoxigraph") from None
     return pyoxigraph
 
 
@@ -62,7 +61,27 @@ def starts(terms: Names, prefix: str) -> Array:
     return to_numpy(pc.starts_with(terms, prefix))
 
 
-def scoped(table: Any, scope: object) -> Any:
+def without(statements: Any, unwanted: Mapping[str, Array], reading: Reading) -> Any:
+    """`unwanted` has a mask for each reason. A statement is counted under its first."""
+    kept = np.ones(len(statements), bool)
+    for reason, mask in unwanted.items():
+        reading.skip(reason, (mask & kept).sum())
+        kept &= ~mask
+    return statements if kept.all() else statements.filter(kept)
+
+
+def _usable(statements: Any, reading: Reading) -> Any:
+    heads, relations, tails = (statements[role] for role in ROLES)
+    unusable = {
+        "is about a prediction": starts(heads, f"<{OWN}") | starts(tails, f"<{OWN}"),
+        "quotes another statement": starts(tails, "<<"),
+        "has a literal for its subject or predicate": ~starts(relations, "<")
+        | ~(starts(heads, "<") | starts(heads, "_:")),
+    }
+    return without(statements, unusable, reading)
+
+
+def _scoped(table: Any, scope: object) -> Any:
     """Blank nodes of two documents are never the same node, whatever their labels."""
     for role in ("head", "tail"):
         if (blank := starts(table[role], "_:")).any():
@@ -103,22 +122,22 @@ class Graph:
     literals: Any
 
     @classmethod
-    def of(cls, statements: Any, reading: Reading) -> "Graph":
-        ends = statements["tail"]
-        literal = ~(starts(ends, "<") | starts(ends, "_:"))
-        unusable = {
-            "is about a prediction": starts(statements["head"], f"<{OWN}")
-            | starts(ends, f"<{OWN}"),
-            "quotes another statement": starts(ends, "<<"),
-            "has a literal for its subject or predicate": ~starts(statements["relation"], "<")
-            | ~(starts(statements["head"], "<") | starts(statements["head"], "_:")),
-        }
-        kept = np.ones(len(statements), bool)
-        for reason, mask in unusable.items():
-            reading.skip(reason, (mask & kept).sum())
-            kept &= ~mask
-        links, values = statements.filter(kept & ~literal), statements.filter(kept & literal)
-        terms, codes = encode([links[r] for r in COLUMNS] + [values[r] for r in COLUMNS[:2]])
+    def in_batches(cls, documents: Iterable[Iterable[Any]], reading: Reading) -> Iterator["Graph"]:
+        """Each document comes in batches. The statements with a blank node are held back for the
+        last, since its name depends on them all."""
+        held = []
+        for number, batches in enumerate(documents):
+            for batch in (_usable(batch, reading) for batch in batches):
+                blank = starts(batch["head"], "_:") | starts(batch["tail"], "_:")
+                held.append(_scoped(batch.filter(blank), number) if number else batch.filter(blank))
+                yield cls._of(batch.filter(~blank))
+        yield cls._of(pa.concat_tables(held))
+
+    @classmethod
+    def _of(cls, statements: Any) -> "Graph":
+        literal = ~(starts(statements["tail"], "<") | starts(statements["tail"], "_:"))
+        links, values = statements.filter(~literal), statements.filter(literal)
+        terms, codes = encode([links[r] for r in ROLES] + [values[r] for r in ROLES[:2]])
         if (blank := starts(terms, "_:")).any():
             every, (tails,) = encode([values["tail"]])
             ends = [codes[0], codes[3]], [codes[1], codes[4]], [codes[2], tails + len(terms)]
@@ -162,11 +181,16 @@ def in_languages(literals: Any, languages: Sequence[str]) -> Array:
     return np.array([bool({t, t.split("-")[0]} & wanted) for t in tags.to_pylist()], bool)[codes]
 
 
+def naming(literals: Any) -> Any:
+    """Those that are labels."""
+    return literals.filter(pc.is_in(literals["relation"], as_names(LABELS)))
+
+
 def labels_of(literals: Any, languages: Sequence[str], prefixes: dict[str, str]) -> Labels:
     """For each node, one label: in a wanted language if there is one, then the first in order."""
     if literals is None:
         return Labels(as_names([]), as_names([]), prefixes)
-    named = literals.filter(pc.is_in(literals["relation"], as_names(_LABELS)))
+    named = naming(literals)
     named = named.append_column("foreign", pa.array(~in_languages(named, languages)))
     named = named.sort_by([(column, "ascending") for column in ("head", "foreign", "text")])
     firsts = named.filter(run_starts(encode([named["head"]])[1][0]))
