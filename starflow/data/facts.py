@@ -105,12 +105,28 @@ class Facts:
         for rows, *columns in blockwise.partitioned(map(batch, blockwise.blocks(len(self))), count):
             yield rows, self._like(columns)
 
+    def beside(self, others: "Facts", names: int) -> Iterator[tuple["Facts", "Facts"]]:
+        """Bins of the `others` and of these facts. Any two that join the same ends share a bin.
+        The ends' codes are below `names`."""
+        used = np.zeros(names, bool)
+        for block in self.blocks():
+            used[block.head] = used[block.tail] = True
+        near = Facts.joined(b.take(used[b.head] & used[b.tail]) for b in others.blocks())
+        for rows, part in Facts.stacked([near, self]).bins():
+            size = rows.searchsorted(len(near))
+            yield part.take(slice(size)), part.take(slice(size, None))
+
+
+def homes_of(namespaces: tuple[str, str]) -> dict[str, str]:
+    """Each role's namespace."""
+    return {"head": namespaces[0], "tail": namespaces[1], "relation": "relation"}
+
 
 def encoded(
     splits: dict[str, Any], namespaces: tuple[str, str], exact: bool
 ) -> tuple[dict[str, Names], dict[str, Facts]]:
     """Each namespace's names, and each split's facts. `Triples` describes the arguments."""
-    homes = {"head": namespaces[0], "tail": namespaces[1], "relation": "relation"}
+    homes = homes_of(namespaces)
     indexes: dict[str, NameIndex] = defaultdict(NameIndex)
 
     def coded(rows: Any) -> Iterator[Facts]:

@@ -12,7 +12,7 @@ from starflow.arrays import blockwise
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import combine, is_among, run_starts
 from starflow.data.dataset import Dataset
-from starflow.data.facts import ROLES, Facts, encoded
+from starflow.data.facts import ROLES, Facts, encoded, homes_of
 from starflow.data.names import Names, as_names, find, to_numpy
 from starflow.data.schema import SYMMETRIC, TYPE, Schema, schema_statements
 from starflow.errors import StarflowError, did_you_mean
@@ -109,7 +109,7 @@ class Triples(Dataset[Facts]):
             return None
         if names.keys() != self.names.keys():
             raise StarflowError("false facts need the same columns as the true ones")
-        homes = {"head": self.namespaces[0], "relation": "relation", "tail": self.namespaces[1]}
+        homes = homes_of(self.namespaces)
         codes = {
             role: find(names[home], self.names[home])[getattr(facts, role)]
             for role, home in homes.items()
@@ -183,20 +183,16 @@ class Triples(Dataset[Facts]):
 
     def overlap(self, split: str) -> dict[str, int]:
         """How many facts of a split repeat a training fact, or join the same two names."""
-        train, held = self.splits["train"], self.splits[split]
-        used = np.zeros(max(map(len, self.names.values())), bool)
-        used[held.head] = used[held.tail] = True
-        near = train.where(blockwise.apply(lambda h, t: used[h] & used[t], train.head, train.tail))
-        counts = {"repeats": 0, "pairs": 0}
-        for rows, part in Facts.stacked([near, held]).bins():
-            size = rows.searchsorted(len(near))
+        counts, names = {"repeats": 0, "pairs": 0}, max(map(len, self.names.values()))
+        for train, held in self.splits[split].beside(self.splits["train"], names):
+            both = Facts.stacked([train, held])
             for kind in counts:
-                keys = self._keys(part, pairs=kind == "pairs")
-                counts[kind] += int(is_among(keys[size:], np.sort(keys[:size])).sum())
+                keys = self._keys(both, pairs=kind == "pairs")
+                counts[kind] += int(is_among(keys[len(train) :], np.sort(keys[: len(train)])).sum())
         return counts
 
     def table(self, split: str = "train") -> Any:
-        homes = {"head": self.namespaces[0], "relation": "relation", "tail": self.namespaces[1]}
+        homes = homes_of(self.namespaces)
         columns = self.splits[split].columns()
         named = {r: self.names[homes[r]].take(columns.pop(r)) for r in ROLES if r in columns}
         return pa.table(named | columns)

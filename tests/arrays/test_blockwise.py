@@ -49,8 +49,8 @@ def test_dealing_keeps_each_bins_order(bins):
 def everything(out, **train):
     steps = [
         {"triples": {"path": "graph.tsv"}},
-        "audit",
         "split",
+        "audit",
         {"train": planted.QUICK | {"epochs": 3} | train},
         {"evaluate": {"by": ["side"]}},
         {"predict": {"head": "person3", "relation": "knows"}},
@@ -82,3 +82,26 @@ def test_a_run_in_small_blocks_gives_the_same_results(parts, write, monkeypatch)
     on_disk, found = everything("blocks", partitions=parts)
     assert on_disk == (parts > 1)
     assert found == expected
+
+
+def test_an_audit_in_small_blocks_finds_the_same_give_aways(monkeypatch):
+    facts = [(f"a{i}", "parent", f"b{i}") for i in range(60)]
+    train = facts + [(t, "child", h) for h, _, t in facts[:52]]
+    test = [(t, "child", h) for h, _, t in facts[52:]] + [("a1", "child", "b1"), facts[0]]
+    shrink(monkeypatch)
+    steps = [{"triples": {"train": train, "test": test}}, "audit"]
+    found = starflow.run({"steps": steps}).metrics["audit"]["triples"]
+    assert found["given_away"] == {"test": 0.9}
+    assert found["overlap"] == {"test": {"repeats": 1, "pairs": 10}}
+
+
+def test_calibration_in_small_blocks_is_the_same(monkeypatch):
+    steps = [{"triples": {"path": planted.graph(48, 4)}}, "split", {"train": planted.QUICK}]
+
+    def fitted():
+        done = starflow.run({"steps": [*steps, "calibrate"]})
+        return done.model.specs["triples"].calibration, done.metrics["tasks"]["calibrate"]
+
+    expected = fitted()
+    shrink(monkeypatch)
+    assert fitted() == expected

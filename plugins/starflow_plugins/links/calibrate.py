@@ -14,23 +14,39 @@ from starflow.api import (
     KnownFacts,
     LinkPredictor,
     Links,
-    Ragged,
     Reading,
+    blockwise,
     require_held_out,
     sample,
 )
-from starflow_plugins.adapters import triples
+from starflow_plugins.adapters import edges
 from starflow_plugins.reading import TableOptions, read_tables
 from starflow_plugins.reading.times import Clock
 
 _MOST = 10_000  # true facts to fit to
 _FEWEST = 20  # true facts that may replace an earlier fit, or measure a warm start's
 _BINS = 10
+_TRIES = 10  # at making a false fact from a true one
 
 
 def held_facts(predictor: LinkPredictor, data: Triples, split: str) -> Links:
     facts = data.splits[split]
-    return FactRows(predictor.model.vocabulary, data).seen(facts.take(data.targeted(facts)))
+    return FactRows(predictor.model.vocabulary, data).seen(facts.where(data.targeted(facts)))
+
+
+def _peers(train: Links, sizes: Array, relations: Array, random: np.random.Generator) -> Links:
+    """A random training fact of each of these relations. Relation r has `sizes[r + 1]` facts."""
+    groups = relations + 1
+    found = Links(np.empty_like(relations), relations, np.empty_like(relations))
+    places = random.integers(sizes[groups])  # among the relation's facts that are still to come
+    for block in train.blocks():
+        counts = np.bincount(block.relation + 1, minlength=len(sizes))
+        here = (places >= 0) & (places < counts[groups])
+        order, starts = np.argsort(block.relation, kind="stable"), np.cumsum(counts) - counts
+        rows = order[starts[groups[here]] + places[here]]
+        found.left[here], found.right[here] = block.left[rows], block.right[rows]
+        places -= counts[groups]
+    return found
 
 
 def corrupted(
@@ -42,17 +58,14 @@ def corrupted(
 ) -> Links:
     """Each fact with one end swapped for that of a training fact of the same relation: false
     facts of the right types, which are harder to tell than random ones."""
-    peers = Ragged.grouped(
-        train.relation + 1, predictor.model.table.rows + 1, np.arange(len(train.left))
-    )
-    facts = facts.take(peers.sizes[facts.relation + 1] > 0)
-    found = []
-    for _ in range(10):
-        groups = facts.relation + 1
-        other = train.take(
-            peers.items[peers.offsets[groups] + random.integers(peers.sizes[groups])]
-        )
-        heads = random.random(len(groups)) < (0.5 if predictor.spec.reverse else 0)
+    groups = blockwise.apply(lambda relation: relation + 1, train.relation)
+    sizes = blockwise.counts(groups, int(facts.relation.max(initial=0)) + 2)
+    facts = facts.take(sizes[facts.relation + 1] > 0)
+    peers = _peers(train, sizes, np.repeat(facts.relation, _TRIES), random)
+    found, firsts = [], np.arange(len(facts.left)) * _TRIES
+    for attempt in range(_TRIES):
+        other = peers.take(firsts + attempt)
+        heads = random.random(len(firsts)) < (0.5 if predictor.spec.reverse else 0)
         made = Links(
             np.where(heads, other.left, facts.left),
             facts.relation,
@@ -60,7 +73,7 @@ def corrupted(
         )
         false = ~known.holds(made) & ~predictor.rejected.holds(made) & (made.left != made.right)
         found.append(made.take(false))
-        facts = facts.take(~false)
+        facts, firsts = facts.take(~false), firsts[~false]
     return Links.stacked(found)
 
 
@@ -114,13 +127,15 @@ class Calibrate(TableOptions, Step):
         if split not in data.splits:
             return Links.stacked([])
         true = held_facts(predictor, data, split)
-        return true.take(~predictor.model.known.holds(true, learned=True))
+        return true.where(lambda block: ~predictor.model.known.holds(block, learned=True))
 
     def _listed(self, run: Run, predictor: LinkPredictor, data: Triples, sources: Source) -> Links:
-        tables = read_tables(sources, triples.SCHEMA, self, Reading())
-        listed = Triples(
-            triples.facts_of(tables, Clock(None, Reading())), namespaces=data.namespaces
-        )
+        reading, schema = Reading(), edges.TRIPLES if "relation" in data.names else edges.EDGES
+        tables = read_tables(sources, schema, self, reading)
+        rows = (edges.facts_in(table, Clock(None, reading)) for table in tables)
+        listed = Triples(rows, namespaces=data.namespaces)
+        for reason, skipped in reading.skipped.items():
+            run.note(f"{self.key}: skipped {skipped['count']:,}: {reason}", True)
         false = FactRows(predictor.model.vocabulary, listed).seen(listed.splits["train"])
         false = false.take(np.isin(false.relation, predictor.targets))
         if lost := len(listed.splits["train"]) - len(false.left):

@@ -18,6 +18,20 @@ def _meetings(facts: Facts, train: Facts, inverse: bool) -> tuple[Array, Array]:
     return met.owners, met.items
 
 
+def _given_away(data: Triples, facts: Facts, telling: dict[bool, Array]) -> float:
+    """The share of facts that meet a training fact of a relation which gives theirs away. `telling`
+    has such pairs of relations, as keys, for the same and the inverse direction."""
+    total, count = 0, len(data.names["relation"])
+    for known, held in facts.beside(data.splits["train"], len(data.names[data.namespaces[0]])):
+        assert held.relation is not None
+        given = np.zeros(len(held), bool)
+        for inverse, keys in telling.items():
+            rows, others = _meetings(held, known, inverse)
+            given[rows[np.isin(held.relation[rows].astype(np.int64) * count + others, keys)]] = True
+        total += int(given.sum())
+    return total / len(facts)
+
+
 class Audit(Step):
     """Reports sizes, repeats, overlap between splits, and relations that give one another away."""
 
@@ -70,10 +84,7 @@ class Audit(Step):
         overlap = relation_overlap(train, count)
         flagged = (overlap.share > self.threshold) & (overlap.pairs >= self.least)
         found: dict[str, Any] = {"inverse": [], "duplicate": [], "symmetric": []}
-        held = {
-            split: facts for split, facts in data.splits.items() if split != "train" and len(facts)
-        }
-        given = {split: np.zeros(len(facts), bool) for split, facts in held.items()}
+        telling = {}
         for inverse in (True, False):
             first, second, _, _, shares = (
                 c[flagged & (overlap.inverse == inverse)] for c in overlap
@@ -84,9 +95,10 @@ class Audit(Step):
                     found[kind].append(
                         {"relations": sorted({names[a], names[b]}), "share": round(float(share), 3)}
                     )
-            for split, facts in held.items():
-                assert facts.relation is not None
-                rows, others = _meetings(facts, train, inverse)
-                met = facts.relation[rows].astype(np.int64) * count + others
-                given[split][rows[np.isin(met, first * count + second)]] = True
-        return found | {"given_away": {split: float(mask.mean()) for split, mask in given.items()}}
+            telling[inverse] = first * count + second
+        given = {
+            split: _given_away(data, facts, telling)
+            for split, facts in data.splits.items()
+            if split != "train" and len(facts)
+        }
+        return found | {"given_away": given}

@@ -121,11 +121,11 @@ def test_calibrated_predictions_carry_probabilities():
     assert done.metrics["tasks"]["calibrate"]["test"]["accuracy"] > 0.85
     done.model.save("m.safetensors")
     model = starflow.load("m.safetensors")
-    answers = [model.predict(head=head, relation=r, k=2) for head, r, _ in WITHHELD]
-    assert [first.name for first, _ in answers] == [tail for *_, tail in WITHHELD]
-    true, false = np.median([[each.probability for each in own] for own in answers], axis=0)
-    assert true > 0.8
-    assert false < 0.5
+    answers = [model.predict(head=head, relation=r, k=10) for head, r, _ in WITHHELD]
+    assert [first.name for first, *_ in answers] == [tail for *_, tail in WITHHELD]
+    true, *false = np.median([[each.probability for each in own] for own in answers], axis=0)
+    assert true > 0.9 > max(false)
+    assert min(false) < 0.5
     first = answers[0][0]
     assert model.predict(head="person0", relation="works_at", threshold=first.probability) == [
         first
@@ -218,3 +218,11 @@ def test_a_schema_steers_though_it_is_not_learned(write, is_apart):
     done = starflow.run({"steps": steps})
     assert len(done.tables["discover"]) == len(WITHHELD)
     assert "ex:works_at" not in done.model.names()
+
+
+def test_a_network_is_calibrated_against_listed_false_edges():
+    nodes = sorted({node for edge in planted.edges() for node in edge[:2]})
+    false = [(a, b) for a, b in zip(nodes, reversed(nodes), strict=True) if a[:2] < b[:2]]
+    steps = [{"graph": {"path": planted.edges()}}, "split", "train"]
+    done = starflow.run({"steps": [*steps, {"calibrate": {"false_valid": false}}]})
+    assert done.metrics["tasks"]["calibrate"]["valid"]["false"] == len(false) > 0
