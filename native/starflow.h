@@ -143,6 +143,8 @@ typedef struct {
     int32_t raw_above, raw_tied, above, tied, left_out;
 } sf_standing;
 
+enum { SF_SKETCH_ROWS = 64 };
+
 /* Every query against the candidates [first, last). Each of the three results is optional. A search
  * may take several calls, with the same results and with runs of candidates that follow on. */
 typedef struct {
@@ -164,6 +166,11 @@ typedef struct {
     float *top_scores;
 
     double *log_sums; /* of exp(score), over the known candidates too */
+
+    /* For one query's top k in one call; or NULL. Unless it is `sketched`, the call fills it first. */
+    int32_t *sketch; /* stride x SF_ALIGN for each SF_SKETCH_ROWS candidates, or part of so many */
+    float *steps;    /* one for each of those rows */
+    bool sketched;
 } sf_search;
 
 /* The second stage. A graph holds each fact both ways round, sorted:

@@ -32,19 +32,24 @@ INLINE void pack_row(panels b, int64_t k, const float *row) {
         pack_across(panel_at(b, k / PER_WORD, first), k, row + first, panel_width(b, first));
 }
 
+INLINE void transpose(vec x[LANES]) {
+    vec zipped[LANES];
+    UNROLL for (int n = 1; n < LANES; n *= 2) {
+        UNROLL for (int i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = SHUFFLE(x[i], x[i + LANES / 2], ZIP_LOW);
+            zipped[2 * i + 1] = SHUFFLE(x[i], x[i + LANES / 2], ZIP_HIGH);
+        }
+        UNROLL for (int i = 0; i < LANES; i++) x[i] = zipped[i];
+    }
+}
+
 /* Lays `count` rows of words, at most SF_ALIGN, as the SF_ALIGN columns from `column`; the last repeats. */
 static void pack_columns(panels b, int64_t column, const float *rows, int64_t count) {
     EACH_VECTOR(first, SF_ALIGN) EACH_VECTOR(k, b.depth) {
-        vec x[LANES], zipped[LANES];
+        vec x[LANES];
         UNROLL for (int i = 0; i < LANES; i++)
             x[i] = load(rows + smaller(first + i, count - 1) * b.depth + k);
-        UNROLL for (int n = 1; n < LANES; n *= 2) {
-            UNROLL for (int i = 0; i < LANES / 2; i++) {
-                zipped[2 * i] = SHUFFLE(x[i], x[i + LANES / 2], ZIP_LOW);
-                zipped[2 * i + 1] = SHUFFLE(x[i], x[i + LANES / 2], ZIP_HIGH);
-            }
-            UNROLL for (int i = 0; i < LANES; i++) x[i] = zipped[i];
-        }
+        transpose(x);
         UNROLL for (int i = 0; i < LANES; i++) store(panel_at(b, k + i, column + first), x[i]);
     }
 }

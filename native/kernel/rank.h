@@ -3,19 +3,18 @@
  * Candidates pass in slabs. A slab is packed once, and each thread scores a tile of queries against
  * one block of it at a time and reduces the rows. A few queries share out the blocks instead.
  *
- * Every score that is given out is summed in order of depth, so a query gets the same alone as in a
- * batch. Plain dot products round otherwise, but are faster for a few queries: where only the best
- * are wanted, they choose them, and those are scored again. */
+ * Every score is summed in order of depth, so a query gets the same alone as in any batch. */
 #pragma once
 #include "product.h"
 #include "side.h"
+#include "sketch.h"
 
 enum { FEW_QUERIES = 4, BLOCK = 512, QUERY_HEIGHT = 96, SLAB_FLOATS = 1 << 20 };
 
 typedef struct {
     const sf_search *search;
     sf_pool *pool;
-    bool few, rough;
+    bool few;
     int64_t first, count, width, height; /* the slab's candidates, its most, a tile's queries */
     float *slab;                         /* packed candidates, or the few queries' scores */
     float *scratch;
@@ -59,22 +58,25 @@ INLINE heap heap_of(const sf_search *s, int64_t query) {
     return (heap){s->top + query * s->k, s->top_scores + query * s->k};
 }
 
+INLINE float highest_of(const float *scores, int64_t n) {
+    vec top = splat(-INFINITY);
+    EACH_VECTOR(j, n) top = MAXIMUM(top, load(scores + j));
+    return highest(top);
+}
+
 static void keep_best(const sf_search *s, int64_t query, const float *scores, int64_t first, int64_t n) {
     heap h = heap_of(s, query);
     for (int64_t from = 0; from < n; from += 4 * SF_ALIGN) {
         int64_t size = smaller(4 * SF_ALIGN, n - from);
-        vec top = splat(-INFINITY);
-        EACH_VECTOR(j, size) top = MAXIMUM(top, load(scores + from + j));
-        if (highest(top) <= h.scores[0]) continue;
+        if (highest_of(scores + from, size) <= h.scores[0]) continue;
         for (int64_t j = from; j < from + size; j++)
             if (scores[j] > h.scores[0]) replace_root(h, s->k, scores[j], (int32_t)(first + j));
     }
 }
 
 static void add_log_sum(double *log_sum, const float *scores, int64_t n) {
-    vec top = splat(-INFINITY), sum = {0};
-    EACH_VECTOR(j, n) top = MAXIMUM(top, load(scores + j));
-    float shift = highest(top);
+    vec sum = {0};
+    float shift = highest_of(scores, n);
     if (shift == -INFINITY) return;
     EACH_VECTOR(j, n) sum += exponential(load(scores + j) - shift);
     double block = shift + log(total(sum));
@@ -167,20 +169,44 @@ INLINE panels block_of(const ranking *r, int64_t from) {
     return (panels){r->slab + from * n, n, round_up(smaller(BLOCK, r->count - from), SF_ALIGN)};
 }
 
+/* A few queries' scores for `count` rows, at most SF_ALIGN, without packing them. Rows that are read
+ * side by side confuse the processor's own prefetching. */
+INLINE void score_rows(const ranking *r, int queries, float *scores, const float *rows, int64_t count) {
+    int64_t n = r->search->stride;
+    vec sums[FEW_QUERIES][SF_ALIGN / LANES] = {0};
+    EACH_VECTOR(k, n) UNROLL for (int j = 0; j < SF_ALIGN; j += LANES) {
+        vec x[LANES];
+        prefetch(rows + SF_ALIGN * (n + k) + j * LANES, LANES * LANES);
+        UNROLL for (int i = 0; i < LANES; i++) x[i] = load(rows + smaller(j + i, count - 1) * n + k);
+        transpose(x);
+        UNROLL for (int q = 0; q < queries; q++) {
+            const float *query = r->search->queries + smaller(q, r->search->query_count - 1) * n + k;
+            UNROLL for (int i = 0; i < LANES; i++)
+                sums[q][j / LANES] = MULADD(splat(query[i]), x[i], sums[q][j / LANES]);
+        }
+    }
+    UNROLL for (int q = 0; q < queries; q++)
+        UNROLL for (int j = 0; j < SF_ALIGN; j += LANES) store(scores + q * r->width + j, sums[q][j / LANES]);
+}
+
 static void ready_block(void *context, int64_t block, int thread) {
     const ranking *r = context;
     const sf_search *s = r->search;
     int64_t n = s->stride, from = block * BLOCK, count = smaller(BLOCK, r->count - from);
     const float *rows = s->candidates + (r->first + from) * n;
-    if (r->rough)
-        for (int64_t j = 0; j < count; j++)
-            for (int64_t q = 0; q < s->query_count; q++)
-                r->slab[q * r->width + from + j] = dot(s->queries + q * n, rows + j * n, n);
-    else if (r->few)
+    if (s->sketch) {
+        float slack = sketch_slack(s->queries, n), *scratch = r->scratch + thread * n * SF_ALIGN;
+        for (int64_t j = from; j < from + count; j += SF_SKETCH_ROWS) {
+            int32_t *codes = s->sketch + j / SF_SKETCH_ROWS * n * SF_ALIGN;
+            if (!s->sketched) sketch_rows(codes, s->steps + j, s->candidates + j * n, r->count - j, n, scratch);
+            bound_scores(r->slab + j, codes, s->steps + j, s->queries, n, slack);
+        }
+    } else if (r->few)
         for (int64_t j = 0; j < count; j += SF_ALIGN) {
-            panels columns = {r->scratch + thread * n * SF_ALIGN, n, SF_ALIGN};
-            pack_columns(columns, 0, rows + j * n, count - j);
-            product(s->query_count, n, (strided){s->queries, n, 1}, columns, r->slab + from + j, r->width);
+            float *scores = r->slab + from + j;
+            if (s->query_count > 1) score_rows(r, FEW_QUERIES, scores, rows + j * n, count - j);
+            else if (count - j < SF_ALIGN) score_rows(r, 1, scores, rows + j * n, count - j);
+            else score_rows(r, 1, scores, rows + j * n, SF_ALIGN);
         }
     else
         for (int64_t j = 0; j < count; j += SF_ALIGN)
@@ -200,15 +226,28 @@ static void reduce_tile(void *context, int64_t tile, int thread) {
     }
 }
 
-/* The order seldom changes, so each is inserted where it belongs. */
-static void score_again(const sf_search *s, int64_t query) {
-    heap h = heap_of(s, query);
-    for (int64_t i = 0, n = s->stride, at; i < s->k && h.items[i] >= 0; i++) {
-        int32_t item = h.items[i];
-        float score = score_of(s->queries + query * n, s->candidates + item * n, n);
-        for (at = i; at > 0 && worse(h, at - 1, score, item); at--)
-            h.scores[at] = h.scores[at - 1], h.items[at] = h.items[at - 1];
-        h.scores[at] = score, h.items[at] = item;
+/* The heap holds the highest bounds, whose lowest true score all of the best must reach. Only the
+ * candidates whose bounds reach it too are scored. */
+static void score_within_bounds(const ranking *r) {
+    const sf_search *s = r->search;
+    heap h = heap_of(s, 0);
+    int64_t n = s->stride;
+    float bar = INFINITY;
+    for (int64_t i = 0; i < s->k; i++)
+        if (h.items[i] >= 0) prefetch(s->candidates + h.items[i] * n, n);
+    for (int64_t i = 0; i < s->k; i++) {
+        bar = fminf(bar, h.items[i] < 0 ? -INFINITY : score_of(s->queries, s->candidates + h.items[i] * n, n));
+        h.items[i] = -1, h.scores[i] = -INFINITY;
+    }
+    for (int64_t from = 0; from < r->count; from += 4 * SF_ALIGN) {
+        int64_t size = smaller(4 * SF_ALIGN, r->count - from);
+        if (highest_of(r->slab + from, size) < bar) continue;
+        for (int64_t j = from; j < from + size; j++) {
+            if (r->slab[j] < bar || r->slab[j] <= h.scores[0]) continue;
+            prefetch(s->candidates + j * n, n);
+            float score = score_of(s->queries, s->candidates + j * n, n);
+            if (score > h.scores[0]) replace_root(h, s->k, score, (int32_t)j);
+        }
     }
 }
 
@@ -223,7 +262,6 @@ static void sort_best(void *context, int64_t tile, int thread) {
             h.scores[last] = h.scores[0], h.items[last] = h.items[0];
             replace_root(h, last, score, item);
         }
-        if (r->rough) score_again(r->search, q);
     }
 }
 
@@ -231,9 +269,8 @@ static sf_status rank(sf_pool *pool, void *arguments) {
     const sf_search *s = arguments;
     if (s->query_count == 0) return SF_OK;
     ranking r = {.search = s, .pool = pool, .few = s->query_count <= FEW_QUERIES, .first = s->first};
-    r.rough = r.few && !s->log_sums && !s->standings;
-    int64_t depth = r.few ? s->query_count : s->stride;
-    r.width = round_up(smaller(SLAB_FLOATS / depth + 1, s->last - s->first), BLOCK);
+    int64_t depth = !r.few ? s->stride : s->query_count > 1 ? FEW_QUERIES : 1;
+    r.width = round_up(s->sketch ? s->last : smaller(SLAB_FLOATS / depth + 1, s->last - s->first), BLOCK);
     r.height = r.few ? FEW_QUERIES : tile_height(s->query_count, QUERY_HEIGHT, sf_threads(pool));
     r.slab = sf_allocate(pool, r.width * depth, sizeof(float));
     int64_t scratch = r.few ? s->stride * SF_ALIGN : r.height * (BLOCK + SF_ALIGN);
@@ -246,6 +283,7 @@ static sf_status rank(sf_pool *pool, void *arguments) {
         sf_parallel(pool, pieces(r.count, BLOCK), ready_block, &r);
         well = sf_parallel(pool, tiles, reduce_tile, &r);
     }
+    if (well && s->sketch) score_within_bounds(&r);
     if (s->k && s->last == s->candidate_count) sf_parallel(pool, tiles, sort_best, &r);
     return SF_OK;
 }

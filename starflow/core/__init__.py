@@ -6,7 +6,7 @@ from starflow.core.graph import Graph, PathRules, Reach
 from starflow.core.network import FeatureLists, Networks, Schedule
 from starflow.core.objective import Method, Objective, Pairing, Scoring
 from starflow.core.operators import OPERATORS
-from starflow.core.ranker import STANDING, Ranking, Runs, rank_vectors
+from starflow.core.ranker import STANDING, Ranking, Runs, Sketch, rank_vectors
 from starflow.core.strings import NameIndex, Strings
 from starflow.core.table import EmbeddingTable, stride_of, zeros
 from starflow.core.text import ALONE, JOINS, SPACE, BucketRows, Grams, Words

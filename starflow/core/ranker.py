@@ -1,7 +1,7 @@
 """The ranker: every query against every candidate."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,14 @@ from starflow.core.calls import (
     room,
     useful,
 )
-from starflow.core.table import stride_of
+from starflow.core.table import stride_of, zeros
 
 STANDING = np.dtype(
     [("score", "f4")] + [(n, "i4") for n in ("raw_above", "raw_tied", "above", "tied", "left_out")]
 )
+_SKETCH_SIZE = 2**17  # numbers, below which the vectors are read quickly enough
+_SKETCH_QUERIES = 4  # making a sketch costs about as much as so many
+_SKETCH_SHARE = 50  # of the candidates, at most one in so many may be asked for
 _NO_STANDINGS, _NO_SUMS = np.zeros(0, STANDING), np.zeros(0)
 
 
@@ -44,6 +47,36 @@ class Ranking(NamedTuple):
     log_sums: Array
 
 
+class Sketch:
+    """Candidates at a byte a number, for queries that come one by one; see native/kernel/sketch.h.
+
+    The answers stay the same. It is made once a few such queries have come, and takes a quarter of
+    the memory of the vectors, which must not change afterwards.
+    """
+
+    def __init__(self, vectors: Array) -> None:
+        self.vectors, self._queries = vectors, 0
+        self._pays = vectors.size >= _SKETCH_SIZE and not blockwise.is_mapped(vectors)
+        self._made: tuple[Any, Any] | None = None
+
+    def rank(self, search: Any, threads: int) -> bool:
+        """Does the search, unless it is better done without a sketch."""
+        self._queries += 1
+        if not self._pays or self._queries < _SKETCH_QUERIES:
+            return False
+        (size, stride), made = self.vectors.shape, self._made
+        search.sketched = made is not None
+        if made is None:
+            rows = size + lib.SF_SKETCH_ROWS - 1
+            codes = zeros(rows // lib.SF_SKETCH_ROWS, stride * lib.SF_ALIGN)
+            made = ffi.from_buffer("int32_t[]", codes), room(rows, "f4")[1]
+        search.last, (search.sketch, search.steps) = size, made
+        work = size * stride * MEMORY_COST / 6
+        call(lib.sf_rank, search, useful(threads, work), work)
+        self._made = made
+        return True
+
+
 def rank_vectors(
     queries: Array,
     candidates: Array,
@@ -55,6 +88,7 @@ def rank_vectors(
     k: int = 0,
     log_sums: bool = False,
     spare: int = 0,
+    sketch: Sketch | None = None,
 ) -> Ranking:
     """Scores each query against each candidate; see sf_search in native/starflow.h.
 
@@ -84,6 +118,16 @@ def rank_vectors(
         standings = np.zeros(len(answers.items), STANDING)
         search.answers = ragged(answers, count, size + spare)
         search.standings = ffi.from_buffer("sf_standing[]", standings)
+    if (
+        sketch
+        and count == 1
+        and 0 < k <= size // _SKETCH_SHARE
+        and answers is None
+        and not log_sums
+    ):
+        require(sketch.vectors is candidates and not spare, "a sketch of other candidates")
+        if sketch.rank(search, threads):
+            return Ranking(standings, top, top_scores, sums)
     runs: Iterable[slice] = [slice(0, size)]
     if blockwise.is_mapped(candidates):
         runs = blockwise.blocks(size, stride)

@@ -37,7 +37,7 @@ def _from_arrow(values: Any) -> Names:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if not pa.types.is_floating(values.type):
-        return values.cast(TEXT)
+        return values if values.type == TEXT else values.cast(TEXT)
     numbers = values.cast(pa.float64())
     is_id = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
     ids = pc.if_else(is_id, numbers, 0).cast(pa.int64(), safe=False).cast(TEXT)

@@ -91,16 +91,17 @@ class Model(Embeddings):
         span = self.vocabulary.spans[namespace]
         if namespace not in self._units:
             every, cosine = np.arange(span.start, span.stop), Scoring(similarity="cosine")
-            self._units[namespace] = self.table.embed(Ragged.singles(every), cosine, self.threads)
-        units, place = self._units[namespace], row - span.start
+            units = self.table.embed(Ragged.singles(every), cosine, self.threads)
+            self._units[namespace] = core.Sketch(units)
+        sketch, place, k = self._units[namespace], row - span.start, requests.top(k)
         found = core.rank_vectors(
-            units[place], units, self.threads, excluded=place, k=requests.top(k)
+            sketch.vectors[place], sketch.vectors, self.threads, excluded=place, k=k, sketch=sketch
         )
         rows = np.where(found.top < 0, -1, found.top + span.start)
         return self.named(namespace, rows, found.top_scores)
 
     @cached_property
-    def _units(self) -> dict[str, Array]:
+    def _units(self) -> dict[str, core.Sketch]:
         return {}
 
     def predict(

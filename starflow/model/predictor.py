@@ -24,7 +24,7 @@ class Predictor(Generic[TaskSpec]):
         self.model, self.name = model, name
         self.spec: TaskSpec = spec
         self._candidates: dict[str, Candidates] = {}
-        self._vectors: dict[str, Array] = {}
+        self._sketches: dict[str, core.Sketch] = {}
         self._rescorer: Rescorer | None = None
 
     @property
@@ -50,11 +50,17 @@ class Predictor(Generic[TaskSpec]):
         table, scoring, threads = self.model.table, self.spec.scoring, self.model.threads
         if isinstance(among, Ragged):
             return table.embed(among, scoring, threads, right=True)
-        if among is not self._candidates.get(among.namespace):
-            return among.vectors(table, scoring, threads)
-        if among.namespace not in self._vectors:
-            self._vectors[among.namespace] = among.vectors(table, scoring, threads)
-        return self._vectors[among.namespace]
+        sketch = self._sketch(among)
+        return sketch.vectors if sketch else among.vectors(table, scoring, threads)
+
+    def _sketch(self, among: Candidates | Ragged) -> core.Sketch | None:
+        """The task's own candidates keep their vectors from one query to the next."""
+        if isinstance(among, Ragged) or among is not self._candidates.get(among.namespace):
+            return None
+        if among.namespace not in self._sketches:
+            vectors = among.vectors(self.model.table, self.spec.scoring, self.model.threads)
+            self._sketches.setdefault(among.namespace, core.Sketch(vectors))
+        return self._sketches[among.namespace]
 
     def rank(
         self,
@@ -72,7 +78,8 @@ class Predictor(Generic[TaskSpec]):
         they are already made."""
         table, scoring, threads = self.model.table, self.spec.scoring, self.model.threads
         if not rescore or isinstance(among, Ragged) or self.rescorer is None:
-            every = self.vectors(among)
+            sketch = options["sketch"] = self._sketch(among)
+            every = sketch.vectors if sketch else self.vectors(among)
             return queries.search(table, scoring, every, threads, answers, k=k, **options)
         vectors = cache(lambda: self.vectors(among))  # the shortlists may be enough
 

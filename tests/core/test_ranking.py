@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 import naive
 from starflow import core
+from starflow.core import ranker
 from starflow.model.candidates import runs_of
 
 
@@ -89,3 +92,30 @@ def test_a_query_gets_the_same_bits_alone_as_in_a_batch(level, every_thread, log
         alone = core.rank_vectors(queries[rows], candidates, 2, k=30, log_sums=log_sums)
         for found, expected in zip(alone, batch, strict=True):
             assert np.array_equal(found, expected[rows])
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([1, 63, 64, 700]),
+    st.sampled_from([1, 16, 100]),
+    st.sampled_from([0, 1e-7, 1e-3, 1]),
+    st.sampled_from([1, 3]),
+)
+def test_a_sketch_changes_no_answer(level, every_thread, seed, size, dim, spread, threads):
+    """Candidates lie closer together than a sketch can tell, or are of very different lengths."""
+    random = np.random.default_rng(seed)
+    vectors = random.normal(size=dim) + spread * random.standard_cauchy((size, dim))
+    vectors[random.random(size) < 0.05] = 0
+    candidates, queries = padded(vectors), padded(random.normal(size=(6, dim)))
+    known = [random.permutation(size)[: random.choice([0, 5, size - 1])] for _ in queries]
+    batch = core.rank_vectors(queries, candidates, 1, known=runs_of(naive.lists_of(known)), k=7)
+    with patch.multiple(ranker, _SKETCH_SIZE=0, _SKETCH_QUERIES=1, _SKETCH_SHARE=1):
+        sketch = core.Sketch(candidates)
+        for i, own in enumerate(known):
+            hidden = runs_of(naive.lists_of([own]))
+            alone = core.rank_vectors(
+                queries[i : i + 1], candidates, threads, known=hidden, k=7, sketch=sketch
+            )
+            assert alone.top.tolist() == [batch.top[i].tolist()]
+            assert alone.top_scores.tolist() == [batch.top_scores[i].tolist()]
+    assert sketch._made is not None
