@@ -1,20 +1,38 @@
 """How near the hardware starflow runs, how it scales, and how it bears kills and crowding."""
 
+import compileall
+import csv
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from common import STARFLOW, THREADS, generated, lines, main, measured, rows, save, show, timed
+from common import (
+    STARFLOW,
+    THREADS,
+    generated,
+    lines,
+    main,
+    measured,
+    reported,
+    rows,
+    save,
+    show,
+    timed,
+)
 
 import starflow
+import starflow_plugins
 from starflow.training import checkpoint
 
 PEAK = """
@@ -28,6 +46,19 @@ int main(int count, char **words) {
     for (int i = 1; i < 12; i++) sums[0] += sums[i];
     printf("%g %g", 500000000.0 * 12 * 2 * sizeof(vec) / sizeof(float), sums[0][0]);
 }
+"""
+# With bigrams, and the dimensions that peers.py gives it. Epochs have no bearing on the time.
+FASTTEXT = """
+import json, sys, timeit, fasttext
+settings = {"wordNgrams": 2, "dim": int(sys.argv[1]), "epoch": 1, "verbose": 0}
+model, seconds = fasttext.train_supervised("fasttext.txt", **settings), {}
+texts = open("asked.txt", encoding="utf-8").read().splitlines()
+for k in (1, 10):
+    ways = {"one": "for text in texts: model.predict(text, k)", "batch": "model.predict(texts, k)"}
+    for way, code in ways.items():
+        times = timeit.repeat(code, "import gc; gc.enable()", repeat=7, number=1, globals=globals())
+        seconds[f"{way} {k}"] = min(times) / len(texts)
+print(json.dumps(seconds))
 """
 PLAIN = {"regularization": 0.05, "tasks": {"triples/relations": {"weight": 0}}}
 
@@ -112,35 +143,94 @@ def tenfold(options: Namespace) -> None:
             )
 
 
+def _fasttext(options: Namespace, name: str, pairs: list[tuple[str, str]]) -> dict[str, float]:
+    """Its seconds for a text of asked.txt."""
+    save(Path("fasttext.txt"), (f"{labels} {text}" for labels, text in pairs))
+    return reported(options.peers, "-c", FASTTEXT, 10 if name == "ag-news" else 100)
+
+
+def _labelled(path: Path) -> list[tuple[str, str]]:
+    """Each record's labels, as fastText spells them, and its text."""
+    if ".csv" in path.suffixes:
+        return [(f"__label__{label}", text) for text, label in csv.reader(lines(path)[1:])]
+    return [re.match(r"((?:__label__\S+ ?)*)(.*)", line).groups() for line in lines(path)]
+
+
+def _beside(name: str, ours: float, theirs: float, peer: str, target: float | None) -> None:
+    figures = {"starflow us": 1e6 * ours, f"{peer} us": 1e6 * theirs}
+    show(name, figures | {"ratio": ours / theirs} | ({"target": target} if target else {}))
+
+
+def _command(name: str, target: float, *arguments: Any) -> None:
+    runs = [measured(*STARFLOW, "predict", *arguments)[1:] for _ in range(5)]
+    show(f"{name}, by command", dict(zip(["s", "MB"], min(runs), strict=True)) | {"target": target})
+
+
+def _one_by_one(model: starflow.Model, texts: list[str], k: int) -> None:
+    for text in texts:
+        model.predict(text=text, k=k)
+
+
+def _labels(options: Namespace) -> None:
+    """The mean over test texts. fastText predicts on one thread, so starflow does too."""
+    for name, ending in {"clinc150": "csv", "ag-news": "txt", "cooking": "txt"}.items():
+        train, test = (options.data / name / f"{part}.{ending}.gz" for part in ("train", "test"))
+        texts = [text for _, text in _labelled(test)]
+        save(Path("asked.txt"), texts)
+        starflow.train("text", train).save("m.safetensors")
+        model, theirs = starflow.load("m.safetensors"), _fasttext(options, name, _labelled(train))
+        model.threads = 1
+        for k in (1, 10):
+            one = timed(partial(_one_by_one, model, texts, k), 7)[1]
+            batch = timed(partial(model.predict_many, texts, k=k), 7)[1]
+            for way, seconds, target in (("one", one, 10), ("batch", batch, 0.5)):
+                peer = theirs[f"{way} {k}"]
+                _beside(f"{name}, {way}, k={k}", seconds / len(texts), peer, "fastText", target)
+        _command(name, 0.3, "m.safetensors", "--text", texts[0])
+
+
+def _against_numpy(
+    name: str, ask: Callable[[Any], Any], asked: list[Any], table: Any, target: float | None = None
+) -> None:
+    """The least time of 50, each with another query. numpy only multiplies: it picks no answers."""
+    queries = iter(asked)
+    ours = timed(lambda: ask(next(queries)), 50)[1]
+    _beside(name, ours, timed(lambda: table @ table[0], 50)[1], "numpy", target)
+    time.sleep(0.5)  # its threads spin for a while
+
+
+def _links(count: int, dim: int, target: float) -> None:
+    small = PLAIN | {"dim": dim, "epochs": 1, "negatives": 16, "rerank": False}
+    starflow.train("triples", generated(count, 10 * count), **small).save("m.safetensors")
+    model, name = starflow.load("m.safetensors"), f"{count:,} entities, dim {dim}"
+    table, names = model.vectors(), model.names()
+    _against_numpy(
+        f"{name}, link", lambda h: model.predict(head=h, relation="3"), names, table, 1.5
+    )
+    _against_numpy(f"{name}, neighbors", model.neighbors, names, table)
+    _command(name, target, "m.safetensors", "--head", names[0], "--relation", 3)
+
+
+def _recommendations(options: Namespace) -> None:
+    model = starflow.train("ratings", options.data / "lastfm-2k/train.tsv.gz", epochs=2)
+    table, items = model.vectors(namespace="item"), model.names("item")
+    baskets = [items[i : i + 5] for i in range(50)]
+    _against_numpy("Last.fm, a user", lambda u: model.predict(user=u), model.names("user"), table)
+    _against_numpy("Last.fm, five items", lambda b: model.predict(items=b), baskets, table)
+
+
 def serving(options: Namespace) -> None:
+    """Single queries beside their peers, each with its target: a ratio, or a command's seconds."""
+    for package in (starflow, starflow_plugins):  # as an installer does
+        compileall.compile_dir(package.__path__[0], quiet=1)
     show("starflow --help", {"seconds": min(measured(*STARFLOW, "--help")[1] for _ in range(5))})
-    for count, dim in ((10**5, 512), (10**7, 128)):
-        small = PLAIN | {"dim": dim, "epochs": 1, "negatives": 16}
-        starflow.train("triples", generated(count // 10, count), **small).save("m.safetensors")
-        model, load = timed(lambda: starflow.load("m.safetensors"))
-        table, names = model.vectors(), model.names()
-        asked = iter(names[::7])
-        query = timed(lambda m=model, a=asked: m.predict(head=next(a), relation="3"), 50)[1]
-        product = timed(lambda t=table: t @ t[0], 50)[1]
-        _, command, memory = measured(
-            *STARFLOW, "predict", "m.safetensors", "--head", names[0], "--relation", 3
-        )
-        many = {
-            "head": names[: 10**9 // len(names)],
-            "relation": ["3"] * min(len(names), 10**9 // len(names)),
-        }
-        rate = len(many["head"]) / timed(lambda m=model, q=many: m.predict_many(q))[1]
-        show(
-            f"{len(names):,} entities, dim {dim}",
-            {
-                "load s": load,
-                "query ms": 1e3 * query,
-                "numpy ms": 1e3 * product,
-                "queries a second in bulk": rate,
-                "command s": command,
-                "command MB": memory,
-            },
-        )
+    _labels(options)
+    starflow.train("triples", options.data / "umls").save("m.safetensors")
+    query = ["--head", "steroid", "--relation", "interacts_with"]
+    _command("UMLS, with a second stage", 0.3, "m.safetensors", *query)
+    _recommendations(options)
+    _links(10**4, 512, 0.3)
+    _links(10**6, 128, 1)
 
 
 def _small_run(options: Namespace) -> list[Any]:
@@ -200,4 +290,5 @@ if __name__ == "__main__":
             job.__name__: job
             for job in (peak, scale, tenfold, serving, crowding, kills, checkpoints)
         },
+        peers="the Python of the peers' environment, which has fastText",
     )

@@ -23,7 +23,7 @@ _TYPES = {dtype: (np.dtype(dtype), ffi.typeof(f"{c}[]")) for dtype, c in _C_TYPE
 # Work is counted in floating-point operations; moving a number to or from memory costs many.
 MEMORY_COST = 24
 _WORK_A_THREAD = 3e6  # a thread with less to do between waits only slows the others
-_WORK_TO_START = 1e7  # and one with less to do in all costs more to start than it saves
+_WORK_TO_START = 1e7  # and one with less to do in all costs more to wake than it saves
 _LONG_WORK = 5e9
 
 
@@ -105,7 +105,7 @@ def call(function: Any, arguments: Any, threads: int, work: float) -> None:
     if level not in LEVELS:
         raise unknown("STARFLOW_CPU for this processor", level, LEVELS)
     threads = max(min(threads, int(work / _WORK_TO_START)), 1)
-    machine = ffi.new("sf_machine *", {"level": LEVELS.index(level), "threads": threads})
+    machine = ffi.new("sf_machine *", (LEVELS.index(level), threads))
     status = []
     if work < _LONG_WORK:
         status.append(function(machine, arguments))
