@@ -57,12 +57,14 @@ if TYPE_CHECKING:
     from starflow.model.known import NO_RELATION, KnownFacts, Links, query_keys
     from starflow.model.link_predictor import LinkPredictor
     from starflow.model.model_file import model_files
+    from starflow.model.probabilities import Probabilities
     from starflow.model.queries import Queries
     from starflow.model.reasons import Reasons
     from starflow.model.requests import QUERY_COLUMNS
     from starflow.model.rescoring import Rescorer, Shortlists
     from starflow.model.specs import Calibration, FactRows, RecordSpec, Side
     from starflow.model.task_graph import path_obstacle
+    from starflow.model.verdicts import Verdicts
     from starflow.model.vocabulary import Vocabulary, ngram_namespace, ngrams_of
     from starflow.options import Count, NonNegative, Options, Positive, Share, Words
     from starflow.training.fit import fit

@@ -7,6 +7,7 @@ from starflow.model.answers import Answers
 from starflow.model.candidates import Candidates
 from starflow.model.known import Links
 from starflow.model.link_predictor import LinkPredictor
+from starflow.model.probabilities import Probabilities
 from starflow.model.requests import Columns, Request
 from starflow.model.routing import Notes, route
 from starflow.model.specs import Side
@@ -28,7 +29,7 @@ def answer_links(request: Request, name: str | None, given: Columns) -> list[tup
             among = request.limited(Candidates("relation", task.relations))
             most = k + len(task.relations) - len(among)
             found, scores = task.best_relations(facts.left, facts.right, most, known)
-            probabilities = _probabilities(request, task, facts, "relation", found, scores)
+            probabilities = _probabilities(task, facts, "relation", found, scores)
             answers = model.named("relation", found, scores, probabilities)
             groups.append((rows, answers.best(k, np.isin(found, among.rows))))
             continue
@@ -36,7 +37,7 @@ def answer_links(request: Request, name: str | None, given: Columns) -> list[tup
         chosen = None if request.among is None else request.limited(task.candidates(side))
         found, scores = task.search(facts, side, k, known, chosen)
         role = "right" if side == "tail" else "left"
-        probabilities = _probabilities(request, task, facts, role, found, scores)
+        probabilities = _probabilities(task, facts, role, found, scores)
         groups.append((rows, model.named(task.namespace(side), found, scores, probabilities)))
     if lost:
         groups.append((np.array(list(lost)), Answers.none(list(lost.values()))))
@@ -44,12 +45,12 @@ def answer_links(request: Request, name: str | None, given: Columns) -> list[tup
 
 
 def _probabilities(
-    request: Request, task: LinkPredictor, asked: Links, role: str, found: Array, scores: Array
+    task: LinkPredictor, asked: Links, role: str, found: Array, scores: Array
 ) -> Array | None:
-    if not task.has_probabilities:
+    if not Probabilities(task).exist:
         return None
     query, place = np.nonzero(found >= 0)
     probabilities = np.zeros(found.shape, np.float32)
     facts = asked.take(query)._replace(**{role: found[query, place]})
-    probabilities[query, place] = task.predicted_probabilities(facts, scores[query, place])
+    probabilities[query, place] = Probabilities(task).of_predicted(facts, scores[query, place])
     return probabilities

@@ -11,7 +11,7 @@ from starflow.arrays.ragged import Ragged
 from starflow.data.names import as_names, hashes
 from starflow.errors import StarflowError
 from starflow.model.candidates import Candidates
-from starflow.model.known import NO_RELATION, REJECTED, KnownFacts, Links, query_keys
+from starflow.model.known import NO_RELATION, KnownFacts, Links, query_keys
 from starflow.model.predictor import Predictor
 from starflow.model.queries import Queries, group_answers
 from starflow.model.rescoring import Shortlists
@@ -19,6 +19,7 @@ from starflow.model.schema import TaskSchema
 from starflow.model.specs import LinkSpec, Side
 from starflow.model.task_graph import TaskGraph
 from starflow.model.types import Types
+from starflow.model.verdicts import Verdicts
 from starflow.model.vocabulary import REVERSE
 
 _MIRRORED = 0.8
@@ -83,21 +84,10 @@ class LinkPredictor(Predictor[LinkSpec]):
     def schema(self) -> TaskSchema:
         return TaskSchema(self.model.vocabulary, self.spec, self.model.known)
 
-    def marked(self, mark: str) -> Links:
-        """This task's facts that the model remembers under a name."""
-        links = self.model.known.marked(mark).links
-        forward = np.isin(links.relation, self.relations) | (not self.spec.relations)
-        return links.take(forward & self.spec.covers(self.model.vocabulary, links))
-
-    def mark(self, mark: str, facts: Links) -> None:
-        """Remembers these beside the known facts, in place of this task's with that mark."""
-        known, vocabulary = self.model.known, self.model.vocabulary
-        others = known.marked(mark).links
-        others = others.take(~self.spec.covers(vocabulary, others))
-        known.mark(mark, Links.stacked([others, self.spec.both_ways(vocabulary, facts)]))
-        self.model.read_known = lambda: known
-        for cached in ("rejected", "_unwanted"):
-            vars(self).pop(cached, None)
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        """The facts that it remembers as accepted, rejected or otherwise marked."""
+        return Verdicts(self.model, self.spec, self.relations, self.restated)
 
     def restated(self, facts: Links) -> KnownFacts:
         """The facts in each form that says the same: mirrored, inverted, and asked for the head."""
@@ -106,23 +96,6 @@ class LinkPredictor(Predictor[LinkSpec]):
             left, relation, right = facts.take(np.isin(facts.relation, self.symmetric_relations))
             facts = Links.stacked([facts, Links(right, relation, left)])
         return KnownFacts.of(self.spec.both_ways(self.model.vocabulary, facts))
-
-    @cached_property
-    def rejected(self) -> KnownFacts:
-        """The facts that are known to be false."""
-        return self.restated(self.marked(REJECTED))
-
-    def with_rejected(self, known: KnownFacts) -> KnownFacts:
-        """What a search for new facts leaves out."""
-        if REJECTED not in self.model.known.marks:
-            return known
-        if known is self.model.known:
-            return self._unwanted
-        return KnownFacts.of(known.links, [self.rejected.links])
-
-    @cached_property
-    def _unwanted(self) -> KnownFacts:
-        return KnownFacts.of(self.model.known.links, [self.rejected.links])
 
     @property
     def is_reranked(self) -> bool:
@@ -187,7 +160,7 @@ class LinkPredictor(Predictor[LinkSpec]):
         """The rows of the best `k` that are not `known` or rejected, or -1, in place of each
         fact's `side`; and their scores. Unless some are `chosen`, a reranked task offers only
         those of the right type."""
-        known = None if known is None else self.with_rejected(known)
+        known = None if known is None else self.verdicts.with_rejected(known)
         links, every = (
             self.directed(facts, side),
             self.candidates(side) if chosen is None else chosen,
@@ -235,41 +208,6 @@ class LinkPredictor(Predictor[LinkSpec]):
         """The mean of the vectors' log-probabilities of the two ends."""
         return np.mean([self.log_probabilities(facts, side) for side in self.spec.sides], axis=0)
 
-    def crowding(self, facts: Links, known: KnownFacts) -> Array:
-        """What `score` loses to a query's other answers: n of them share its probability."""
-        logs = []
-        for side in self.spec.sides:
-            links = self.directed(facts, side)
-            logs.append(np.log1p(known.counts(links.left, links.relation) - known.holds(links)))
-        return np.mean(logs, axis=0)
-
-    def evidence(self, facts: Links) -> Array:
-        """What a fact's probability is made from: a row of its score, its crowding and 1."""
-        crowding = self.crowding(facts, self.model.known.only_learned)
-        return np.column_stack([self.score(facts), crowding, np.ones(len(crowding))])
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.is_reranked or (self.spec.calibration is not None and self.model.has_known)
-
-    def require_probabilities(self) -> None:
-        if not self.has_probabilities:
-            raise StarflowError("links have probabilities only after `rerank` or `calibrate`")
-
-    def probabilities(self, facts: Links) -> Array:
-        """For facts that a user supplies: by `calibrate`, or else as for predicted links."""
-        self.require_probabilities()
-        if (fit := self.spec.calibration) is None:
-            return np.exp(self.score(facts))
-        offsets = [fit.offsets.get(name, 0) for name in self.relation_names(facts.relation)]
-        return 0.5 + 0.5 * np.tanh(
-            (self.evidence(facts).clip(min=-1e4) @ fit.weights + offsets) / 2
-        )
-
-    def predicted_probabilities(self, facts: Links, scores: Array) -> Array:
-        """For predicted links, given the scores that they were found with."""
-        return np.exp(scores) if self.is_reranked else self.probabilities(facts)
-
     def best_relations(
         self, heads: Array, tails: Array, k: int, known: KnownFacts | None
     ) -> tuple[Array, Array]:
@@ -280,7 +218,7 @@ class LinkPredictor(Predictor[LinkSpec]):
         )
         scores = self.score(facts)
         if known is not None:
-            scores[self.with_rejected(known).holds(facts)] = -np.inf
+            scores[self.verdicts.with_rejected(known).holds(facts)] = -np.inf
         scores = scores.reshape(len(heads), count)
         best = np.argsort(-scores, kind="stable")[:, :k]
         scores = np.take_along_axis(scores, best, axis=1)

@@ -30,6 +30,7 @@ from starflow.model.embeddings import Embeddings
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.model_file import model_files
 from starflow.model.new_entities import extended
+from starflow.model.probabilities import Probabilities
 from starflow.model.reasons import Explanation, Reasons
 from starflow.model.tasks import Tasks
 from starflow.model.vocabulary import Vocabulary
@@ -180,7 +181,9 @@ class Model(Embeddings):
 
     def probabilities(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
         """For each fact, how likely it is: by `calibrate`, or else as for a predicted link."""
-        return routing.measure(self.tasks, facts, task, LinkPredictor.probabilities)
+        return routing.measure(
+            self.tasks, facts, task, lambda by, links: Probabilities(by).of(links)
+        )
 
     def explain(
         self, *, head: Any, relation: Any = None, tail: Any, k: int = 5, task: str | None = None

@@ -12,6 +12,7 @@ from starflow.data.names import as_names
 from starflow.errors import StarflowError
 from starflow.model.known import Links
 from starflow.model.link_predictor import LinkPredictor
+from starflow.model.probabilities import Probabilities
 from starflow.model.reasons import Explanation, Reasons
 from starflow.model.requests import Columns, top
 from starflow.model.tasks import Tasks
@@ -96,8 +97,8 @@ def explain(
     ((predictor, _, fact),) = route(tasks, task, given)
     reasons, score = Reasons(predictor.graph), predictor.score(fact)
     probability = None
-    if predictor.has_probabilities:
-        probability = float(predictor.predicted_probabilities(fact, score)[0])
+    if Probabilities(predictor).exist:
+        probability = float(Probabilities(predictor).of_predicted(fact, score)[0])
     return Explanation(
         reasons.facts(fact)[0],
         float(score[0]),

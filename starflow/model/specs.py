@@ -21,7 +21,7 @@ Side = Literal["tail", "head"]
 
 
 class Calibration(Options):
-    """The log-odds of a fact: weights on `LinkPredictor.evidence`, plus an offset by relation."""
+    """The log-odds of a fact: weights on `Probabilities.evidence`, plus an offset by relation."""
 
     weights: tuple[float, float, float]
     offsets: dict[str, float]

@@ -14,6 +14,7 @@ from starflow.api import (
     KnownFacts,
     LinkPredictor,
     Links,
+    Probabilities,
     Reading,
     blockwise,
     require_held_out,
@@ -71,7 +72,11 @@ def corrupted(
             facts.relation,
             np.where(heads, facts.right, other.right),
         )
-        false = ~known.holds(made) & ~predictor.rejected.holds(made) & (made.left != made.right)
+        false = (
+            ~known.holds(made)
+            & ~predictor.verdicts.rejected.holds(made)
+            & (made.left != made.right)
+        )
         found.append(made.take(false))
         facts, firsts = facts.take(~false), firsts[~false]
     return Links.stacked(found)
@@ -189,13 +194,13 @@ class Calibrate(TableOptions, Step):
         valid, test = (len(self._true(predictor, data, split).left) for split in ("valid", "test"))
         if earlier is not None and valid < _FEWEST:
             return self._keep_earlier(run, predictor, earlier, valid)
-        rejected, measured = predictor.marked("rejected"), None
+        rejected, measured = predictor.verdicts.marked("rejected"), None
         if test >= (1 if earlier is None else _FEWEST):
             measured = self._examples(run, predictor, data, "test", Links.stacked([]))
             rejected = rejected.take(~KnownFacts.of(measured[0]).holds(rejected))
         rejected = rejected.take(np.isin(rejected.relation, predictor.targets))
         facts, truths = self._examples(run, predictor, data, "valid", rejected)
-        inputs = predictor.evidence(facts)
+        inputs = Probabilities(predictor).evidence(facts)
         usable = np.isfinite(inputs).all(axis=1)
         relations, groups = np.unique(facts.relation[usable], return_inverse=True)
         weights, offsets = _fit(inputs[usable], groups, truths[usable])
@@ -203,9 +208,9 @@ class Calibrate(TableOptions, Step):
             weights=tuple(weights),
             offsets=dict(zip(predictor.relation_names(relations), offsets, strict=True)),
         )
-        results = {"valid": _quality(predictor.probabilities(facts), truths)}
-        if count := int(predictor.rejected.holds(facts.take(~truths)).sum()):
+        results = {"valid": _quality(Probabilities(predictor).of(facts), truths)}
+        if count := int(predictor.verdicts.rejected.holds(facts.take(~truths)).sum()):
             run.note(f"{self.key}: {count:,} of its false facts are rejected ones")
         if measured is not None:
-            results["test"] = _quality(predictor.probabilities(measured[0]), measured[1])
+            results["test"] = _quality(Probabilities(predictor).of(measured[0]), measured[1])
         run.metrics["tasks"][self.key] = results

@@ -17,6 +17,7 @@ from starflow.api import (
     Count,
     LinkPredictor,
     Links,
+    Probabilities,
     Reasons,
     Side,
     Words,
@@ -132,7 +133,7 @@ class Discover(TableStep):
 
         facts = known.links.where(wanted)
         if self.threshold is not None:
-            facts = facts.take(predictor.probabilities(facts) >= self.threshold)
+            facts = facts.take(Probabilities(predictor).of(facts) >= self.threshold)
         return search.least_believed(predictor, facts, self.k)
 
     def _held_out(self, predictor: LinkPredictor) -> int:
@@ -149,7 +150,7 @@ class Discover(TableStep):
         """The search knows only what training did, so the held-out facts found measure it."""
         known, relations = predictor.model.known, self._relations(predictor)
         if self.threshold is not None:
-            predictor.require_probabilities()
+            Probabilities(predictor).require()
         # Ratings below the threshold are known and not learned too, so there nothing is measured.
         learned = known.only_learned if predictor.spec.reverse else known
         count = self._held_out(predictor)
@@ -158,14 +159,14 @@ class Discover(TableStep):
             held, open_ = known.holds(facts), predictor.schema.leaves_open(facts)
             kept = np.where(held, ~predictor.fitted(facts), open_)
             if self.threshold is not None:
-                kept &= predictor.predicted_probabilities(facts, scores) >= self.threshold
+                kept &= Probabilities(predictor).of_predicted(facts, scores) >= self.threshold
             return kept
 
         find = partial(
             search.likeliest,
             predictor,
             self._fields(predictor),
-            predictor.with_rejected(learned),
+            predictor.verdicts.with_rejected(learned),
             allowed,
             progress,
         )
@@ -223,9 +224,11 @@ class Discover(TableStep):
             columns["verdict"] = pa.nulls(len(scores), TEXT)  # for `decisions`
         columns["score"] = scores.astype(np.float32)
         if self.doubtful and predictor.spec.calibration:
-            columns["probability"] = predictor.probabilities(facts).astype(np.float32)
-        elif not self.doubtful and predictor.has_probabilities:
-            columns["probability"] = predictor.predicted_probabilities(facts, scores).astype("f4")
+            columns["probability"] = Probabilities(predictor).of(facts).astype(np.float32)
+        elif not self.doubtful and Probabilities(predictor).exist:
+            columns["probability"] = (
+                Probabilities(predictor).of_predicted(facts, scores).astype("f4")
+            )
         if self.evidence and not path_obstacle(model, predictor.spec):
             reasons = Reasons(predictor.graph)
             paths = [list(map(str, each)) for each in reasons.paths(facts, _SHOWN)]
@@ -236,8 +239,8 @@ class Discover(TableStep):
     def _compared(self, run: Run, predictor: LinkPredictor, facts: Links, table: Any) -> Any:
         """The table, with what is new since this step's last list. The model keeps the list."""
         mark = f"listed by {self.key}"
-        earlier = predictor.marked(mark)
-        predictor.mark(mark, facts)
+        earlier = predictor.verdicts.marked(mark)
+        predictor.verdicts.mark(mark, facts)
         if not len(earlier.left):
             return table
         new = ~predictor.restated(earlier).holds(facts)

@@ -80,7 +80,7 @@ class Rerank(Step):
         run.progress(self.key, 0.5, "")
         before, after, helps = fitter.fit_ranker()
         run.progress(self.key, 0.8, "")
-        fitter.fit_prior(predictor.marked("rejected")).keep()
+        fitter.fit_prior(predictor.verdicts.marked("rejected")).keep()
         model.add_learned(predictor.fingerprints(facts))
         predictor.spec.calibration = None
         predictor.forget_rescorer()

@@ -12,6 +12,7 @@ from starflow.api import (
     KnownFacts,
     LinkPredictor,
     Links,
+    Probabilities,
     Ragged,
     Side,
     combine,
@@ -160,7 +161,7 @@ def _margins(stage: SecondStage, facts: Links, side: Side) -> Array:
 def least_believed(predictor: LinkPredictor, facts: Links, k: int) -> tuple[Links, Array]:
     """The vectors pick the suspects, and a second stage weighs the evidence for each."""
     known, sides = predictor.model.known, predictor.spec.sides
-    scores = predictor.vector_score(facts) + predictor.crowding(facts, known)
+    scores = predictor.vector_score(facts) + Probabilities(predictor).crowding(facts, known)
     if isinstance(stage := predictor.rescorer, SecondStage):
         suspects = np.isfinite(scores) & known.holds(facts, learned=True)
         suspects = np.flatnonzero(suspects)[_top(-scores[suspects], max(_QUERIES // 2, 4 * k))]

@@ -149,4 +149,4 @@ class Load(Step):
                 task = model.tasks.links(name)
                 false = FactRows(model.vocabulary, data).seen(data.false_facts)
                 false = false.take(~model.known.holds(false))
-                task.mark(REJECTED, Links.stacked([task.marked(REJECTED), false]))
+                task.verdicts.mark(REJECTED, Links.stacked([task.verdicts.marked(REJECTED), false]))
