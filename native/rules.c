@@ -60,12 +60,14 @@ static void count_pairs(void *context, int64_t item, int thread) {
     sf_walker *w = &j->walkers[thread];
     int32_t start = m->starts[item];
     sf_walk(w, start);
-    for (const sf_route *route = w->routes + 1; route < w->routes + w->route_count; route++) {
-        int64_t chance = 0;
-        for (int32_t a = route->first; a < route->last; a++) chance += fixed(w->arrivals[a].chance);
-        for (int32_t run = g->first_run[start]; run < g->first_run[start + 1]; run++) {
-            int64_t rule = sf_rule_of(&m->rules, g->run_relations[run], route->sequence);
-            if (rule >= 0) add(&m->pairs[rule], route->last - route->first), add(&m->chances[rule], chance);
+    for (int32_t run = g->first_run[start]; run < g->first_run[start + 1]; run++) {
+        sf_find_rules(w, &m->rules, g->run_relations[run]);
+        for (int32_t i = 1; i < w->route_count; i++) {
+            if (w->rules[i] < 0) continue;
+            sf_route route = w->routes[i];
+            int64_t chance = 0;
+            for (int32_t a = route.first; a < route.last; a++) chance += fixed(w->arrivals[a].chance);
+            add(&m->pairs[w->rules[i]], route.last - route.first), add(&m->chances[w->rules[i]], chance);
         }
     }
 }
@@ -93,10 +95,11 @@ static void explain_fact(void *context, int64_t fact, int thread) {
     for (int32_t i = 0; i < e->most; i++) best[i] = (sf_reason){.rule = -1};
     w->barrier = e->tails[fact];
     sf_walk(w, e->heads[fact]);
+    sf_find_rules(w, &e->rules, e->relations[fact]);
     for (const sf_route *route = w->routes + 1; route < w->routes + w->route_count; route++)
         for (int32_t a = route->first; route->length <= SF_SHOWN_STEPS && a < route->last; a++) {
             if (w->arrivals[a].entity != e->tails[fact]) continue;
-            int64_t rule = sf_rule_of(&e->rules, e->relations[fact], route->sequence);
+            int64_t rule = w->rules[route - w->routes];
             sf_reason reason = {.rule = (int32_t)rule, .paths = (int32_t)w->arrivals[a].walks};
             for (int32_t step = route->length - 1, at = a; step >= 0; step--, at = w->arrivals[at].parent)
                 reason.entities[step] = w->arrivals[at].entity;

@@ -1,5 +1,7 @@
 #include "walk.h"
 
+enum { SIDE_BY_SIDE = 8 };
+
 sf_walker *sf_walkers(sf_pool *pool, const sf_graph *g) {
     sf_walker *walkers = sf_allocate(pool, sf_threads(pool), sizeof *walkers);
     double later = 1 / g->least_near + (float)(g->longest > 2 ? g->longest - 2 : 0) / g->least_far;
@@ -7,7 +9,8 @@ sf_walker *sf_walkers(sf_pool *pool, const sf_graph *g) {
     for (int i = 0; walkers && i < sf_threads(pool); i++) {
         walkers[i] = (sf_walker){.graph = g,
                                  .arrivals = sf_allocate(pool, capacity, sizeof(sf_arrival)),
-                                 .routes = sf_allocate(pool, capacity, sizeof(sf_route)),
+                                 .routes = sf_allocate(pool, capacity + SIDE_BY_SIDE, sizeof(sf_route)),
+                                 .rules = sf_allocate(pool, capacity + SIDE_BY_SIDE, sizeof(int64_t)),
                                  .branches = sf_allocate(pool, capacity, sizeof(sf_branch)),
                                  .capacity = capacity,
                                  .places = sf_allocate_zeros(pool, g->entities, sizeof(int32_t)),
@@ -110,9 +113,20 @@ void sf_walk(sf_walker *w, int32_t start) {
     mark_neighbors(w, start, false);
 }
 
-int64_t sf_rule_of(const sf_rules *rules, int32_t relation, uint64_t sequence) {
-    int64_t low = rules->first[relation], end = rules->first[relation + 1];
-    for (int64_t size = end - low; size > 1; size -= size / 2)
-        low += rules->sequences[low + size / 2] <= sequence ? size / 2 : 0;
-    return low < end && rules->sequences[low] == sequence ? low : -1;
+/* The binary searches go SIDE_BY_SIDE, as one alone would only wait for its loads. */
+void sf_find_rules(sf_walker *w, const sf_rules *rules, int32_t relation) {
+    int64_t first = rules->first[relation], count = rules->first[relation + 1] - first;
+    for (int32_t i = 0; i < SIDE_BY_SIDE; i++) w->routes[w->route_count + i].sequence = 0;
+    for (int32_t i = 0; i < w->route_count; i += SIDE_BY_SIDE) {
+        const sf_route *routes = w->routes + i;
+        int64_t low[SIDE_BY_SIDE];
+        for (int j = 0; j < SIDE_BY_SIDE; j++) low[j] = first;
+        for (int64_t size = count; size > 1; size -= size / 2)
+            for (int j = 0; j < SIDE_BY_SIDE; j++) {
+                int64_t middle = low[j] + size / 2;
+                low[j] = rules->sequences[middle] <= routes[j].sequence ? middle : low[j];
+            }
+        for (int j = 0; j < SIDE_BY_SIDE; j++)
+            w->rules[i + j] = count ? low[j] | -(int64_t)(rules->sequences[low[j]] != routes[j].sequence) : -1;
+    }
 }

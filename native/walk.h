@@ -35,6 +35,7 @@ typedef struct {
     _Alignas(64) const sf_graph *graph;
     sf_arrival *arrivals;
     sf_route *routes; /* route 0 is the start alone */
+    int64_t *rules;   /* by route */
     int32_t route_count, capacity;
     sf_branch *branches;
     int32_t *places, *first_branch, *relations; /* by entity; by relation; those with a branch */
@@ -46,8 +47,8 @@ typedef struct {
 sf_walker *sf_walkers(sf_pool *pool, const sf_graph *graph);
 void sf_walk(sf_walker *walker, int32_t start);
 
-/* The rule that predicts `relation` from a route, or -1. */
-int64_t sf_rule_of(const sf_rules *rules, int32_t relation, uint64_t sequence);
+/* Sets `rules`: for each route of the last walk, the rule that predicts `relation` from it, or -1. */
+void sf_find_rules(sf_walker *walker, const sf_rules *rules, int32_t relation);
 
 /* The entity's run of neighbours by that relation, or -1. */
 static inline int32_t sf_run_of(const sf_graph *g, int32_t entity, int32_t relation) {

@@ -28,7 +28,6 @@ typedef struct {
     uint8_t *holders;           /* by attribute: how many of the sampled answers have it */
     uint32_t *tallies;          /* by entity: the votes that it has ever had */
     int32_t *slots, *touched, *alike, alike_count;
-    int64_t *rules; /* by route */
     feature_row *rows; /* these four are by candidate, whose slot is its place plus one */
     uint32_t *counted;
     float *scores;
@@ -109,11 +108,11 @@ static void propose(gatherer *t, float *best_score) {
     const sf_gathering *e = t->e;
     const sf_walker *w = t->walker;
     int32_t touched = 0, first = 0, wanted = 0, found = 0;
+    sf_find_rules(t->walker, &e->rules, t->relation);
     for (int32_t i = 1; i < w->route_count; i++) {
         sf_route route = w->routes[i];
-        bool unwanted = route.length == 1 && !e->direct_links;
-        int64_t rule = t->rules[i] = unwanted ? -1 : sf_rule_of(&e->rules, t->relation, route.sequence);
-        if (rule < 0) continue;
+        int64_t rule = w->rules[i];
+        if (rule < 0 || (route.length == 1 && !e->direct_links)) continue;
         float confidence = e->rules.confidence[rule], weighted = e->rules.weighted[rule];
         for (const sf_arrival *a = w->arrivals + route.first; a < w->arrivals + route.last; a++) {
             t->touched[touched] = a->entity;
@@ -147,7 +146,7 @@ INLINE void add_arrival(gatherer *t, const sf_arrival *a) {
     sf_route route = t->walker->routes[a->route];
     if (route.length == 1 && (!e->direct_links || route.sequence == (uint64_t)t->relation + 1)) return;
     int32_t length = (int32_t)smaller(route.length, 4) - 1;
-    int64_t rule = t->rules[a->route];
+    int64_t rule = t->walker->rules[a->route];
     float *f = t->rows[t->slots[a->entity] - 1].at;
     f[SF_SHARE_1 + length] += a->share;
     f[SF_WALKS_1 + length] += a->walks;
@@ -415,7 +414,6 @@ static sf_status gather(sf_pool *pool, void *arguments) {
                                   .tallies = sf_allocate_zeros(pool, entities + 1, sizeof(uint32_t)),
                                   .touched = sf_allocate(pool, entities + slots, sizeof(int32_t)),
                                   .alike = sf_allocate(pool, entities + 1, sizeof(int32_t)),
-                                  .rules = sf_allocate(pool, walkers[i].capacity, sizeof(int64_t)),
                                   .rows = sf_allocate(pool, slots, sizeof(feature_row)),
                                   .counted = sf_allocate(pool, slots, sizeof(uint32_t)),
                                   .scores = sf_allocate_zeros(pool, slots, sizeof(float)),
