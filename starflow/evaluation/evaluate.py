@@ -18,7 +18,6 @@ from starflow.evaluation.ranks import Evaluator, Ranks
 from starflow.evaluation.test_queries import (
     Selection,
     TestQueries,
-    is_fitted,
     known_with,
     test_queries,
 )
@@ -140,6 +139,7 @@ def evaluate(
         known = model.known if trained_with else known_with(predictor, data)
     selection = Selection(split, known, split != "train" and model.has_known, protocol.side)
     queries, learned = test_queries(data, predictor, selection)
+    is_fitted = all(each.is_fitted for each in queries)
     if protocol.candidates == "typed":
         queries = [part for each in queries for part in each.typed(predictor)]
     if protocol.sample:
@@ -150,7 +150,7 @@ def evaluate(
         return every, every.take(~every.unseen) if protocol.unseen == "skip" else every
 
     baselines, warnings, rescore = {}, [], predictor.rescorer is not None and not protocol.sample
-    if rescore and split != "train" and is_fitted(data, predictor, split):
+    if rescore and is_fitted:
         rescore = False
         warnings.append(f"the second stage learned from {split} facts, so the vectors rank alone")
     every, ranks = counted(each.ranks(predictor, rescore) for each in queries)

@@ -46,6 +46,7 @@ class TestQueries:
     candidates: Candidates | Ragged
     spare: int = 0
     terms: tuple[Ragged, Postings] | None = None
+    is_fitted: bool = False  # whether a step, such as `rerank`, was fitted to all of them
 
     @property
     def work(self) -> int:
@@ -163,12 +164,13 @@ def _of_facts(
         raise StarflowError(f"the task {predictor.name} does not rank the {selection.side} side")
     held, rows = data.splits[selection.split], FactRows(model.vocabulary, data)
     held = held.take(np.flatnonzero(data.targeted(held)))
-    learned = np.zeros(len(held), bool)
+    learned, is_fitted = np.zeros(len(held), bool), False
     if selection.unlearned:
         facts, seen = rows(held)
-        learned = model.known.holds(facts, learned=True)
-        if not is_fitted(data, predictor, selection.split):  # a few repeat a validation fact
-            learned[seen] |= predictor.fitted(facts.take(seen))
+        learned, fitted = model.known.holds(facts, learned=True), predictor.fitted(facts.take(seen))
+        new = fitted[~learned[seen]]
+        if not (is_fitted := bool(len(new) and new.all())):  # a few repeat a validation fact
+            learned[seen] |= fitted
     held = held.take(np.flatnonzero(~learned)[sample(int((~learned).sum()), selection.most)])
     facts, seen = rows(held)
     codes = np.zeros(len(held), np.int32) if held.relation is None else held.relation
@@ -190,19 +192,8 @@ def _of_facts(
         side_names = np.repeat(np.array(group), len(held))
         blank = _misses(query, side_names, np.array(names, object)[relation], unseen)
         queries = predictor.queries(links.take(firsts), among, selection.known)
-        found.append(TestQueries(blank, ranked, queries, answers, among))
+        found.append(TestQueries(blank, ranked, queries, answers, among, is_fitted=is_fitted))
     return found, int(learned.sum())
-
-
-def is_fitted(data: Dataset[Any], predictor: Predictor[Any], split: str) -> bool:
-    """Whether a step was fitted to all the facts of the split that the vectors have not learned."""
-    if not isinstance(data, Triples) or not isinstance(predictor, LinkPredictor):
-        return False
-    if not predictor.model.has_known or not len(predictor.model.learned_records):
-        return False
-    facts = FactRows(predictor.model.vocabulary, data).seen(data.splits[split])
-    facts = facts.take(~predictor.model.known.holds(facts, learned=True))
-    return bool(len(facts.left)) and bool(predictor.fitted(facts).all())
 
 
 def known_with(predictor: LinkPredictor, data: Any) -> KnownFacts:
