@@ -58,10 +58,11 @@ if TYPE_CHECKING:
     from starflow.model.link_predictor import LinkPredictor
     from starflow.model.model_file import model_files
     from starflow.model.probabilities import Probabilities
-    from starflow.model.queries import Queries
+    from starflow.model.queries import Queries, group_answers
     from starflow.model.reasons import Reasons
     from starflow.model.requests import QUERY_COLUMNS
     from starflow.model.rescoring import Rescorer, Shortlists
+    from starflow.model.routing import measure
     from starflow.model.specs import Calibration, FactRows, RecordSpec, Side
     from starflow.model.task_graph import path_obstacle
     from starflow.model.verdicts import Verdicts

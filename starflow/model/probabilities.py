@@ -22,10 +22,11 @@ class Probabilities:
             logs.append(np.log1p(known.counts(links.left, links.relation) - known.holds(links)))
         return np.mean(logs, axis=0)
 
-    def evidence(self, facts: Links) -> Array:
+    def evidence(self, facts: Links, scores: Array | None = None) -> Array:
         """What a fact's probability is made from: a row of its score, its crowding and 1."""
+        scores = self._task.score(facts) if scores is None else scores
         crowding = self.crowding(facts, self._task.model.known.only_learned)
-        return np.column_stack([self._task.score(facts), crowding, np.ones(len(crowding))])
+        return np.column_stack([scores, crowding, np.ones(len(crowding))])
 
     @property
     def exist(self) -> bool:
@@ -39,15 +40,16 @@ class Probabilities:
         if not self.exist:
             raise StarflowError("links have probabilities only after `rerank` or `calibrate`")
 
-    def of(self, facts: Links) -> Array:
-        """For facts that a user supplies: by `calibrate`, or else as for predicted links."""
+    def of(self, facts: Links, scores: Array | None = None) -> Array:
+        """For facts that a user supplies: by `calibrate`, or else as for predicted links. Give
+        their `scores` if the task's `score` has made them already."""
         self.require()
+        scores = self._task.score(facts) if scores is None else scores
         if (fit := self._task.spec.calibration) is None:
-            return np.exp(self._task.score(facts))
+            return np.exp(scores)
         offsets = [fit.offsets.get(name, 0) for name in self._task.relation_names(facts.relation)]
-        return 0.5 + 0.5 * np.tanh(
-            (self.evidence(facts).clip(min=-1e4) @ fit.weights + offsets) / 2
-        )
+        evidence = self.evidence(facts, scores).clip(min=-1e4)
+        return 0.5 + 0.5 * np.tanh((evidence @ fit.weights + offsets) / 2)
 
     def of_predicted(self, facts: Links, scores: Array) -> Array:
         """For predicted links, given the scores that they were found with."""

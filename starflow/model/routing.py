@@ -69,8 +69,9 @@ def measure(
     facts: Iterable[Sequence[Any]],
     task: str | None,
     how: Callable[[LinkPredictor, Links], Array],
+    shape: tuple[int, ...] = (),
 ) -> Array:
-    """A number for each fact, from the task that learned its relation."""
+    """For each fact a number, or an array of `shape`, from the task that learned its relation."""
     rows = list(facts.itertuples(index=False) if hasattr(facts, "itertuples") else facts)
     widths = {0 if isinstance(row, str) else len(row) for row in rows}
     if widths - {3} and widths != {2}:
@@ -78,7 +79,7 @@ def measure(
     if widths == {2}:
         task = tasks.links(task, "score a link without a relation", lambda s: not s.relations).name
     roles = ("head", "tail") if widths == {2} else ROLES
-    scores = np.empty(len(rows))
+    scores = np.empty((len(rows), *shape))
     if rows:
         given = {role: [row[i] for row in rows] for i, role in enumerate(roles)}
         for scorer, chosen, links in route(tasks, task, given):

@@ -1,13 +1,26 @@
 """The `score` step: scores and probabilities for facts that a user supplies."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from starflow import Model, Run, Source
-from starflow.api import Reading
+from starflow.api import Array, LinkPredictor, Links, Probabilities, Reading, measure
 from starflow_plugins.adapters import edges
 from starflow_plugins.reading import TableOptions, TableSchema, read_tables
 from starflow_plugins.steps.table_step import TableStep
+
+
+def judged(model: Model, facts: Sequence[Sequence[str]], task: str | None) -> Array:
+    """Two rows: the facts' scores, and their probabilities or NaN. Each fact is scored once."""
+
+    def both(predictor: LinkPredictor, links: Links) -> Array:
+        scores, probabilities = predictor.score(links), Probabilities(predictor)
+        found = probabilities.of(links, scores) if probabilities.exist else scores * np.nan
+        return np.column_stack([scores, found])
+
+    return measure(model.tasks, facts, task, both, (2,)).T
 
 
 class Score(TableOptions, TableStep):
@@ -33,11 +46,10 @@ class Score(TableOptions, TableStep):
         names = {role: table[role].combine_chunks() for role in spaces}
         seen = np.all([model.vocabulary.lookup(spaces[r], names[r]) >= 0 for r in spaces], axis=0)
         facts = list(zip(*(each.filter(seen).to_pylist() for each in names.values()), strict=True))
-        columns = {"score": model.score(facts, predictor.name)}
-        if predictor.spec.calibration is not None:
-            columns["probability"] = model.probabilities(facts, predictor.name)
-        elif predictor.is_reranked:
-            columns["probability"] = np.exp(columns["score"])
+        scores, probabilities = judged(model, facts, predictor.name)
+        columns = {"score": scores}
+        if Probabilities(predictor).exist:
+            columns["probability"] = probabilities
         places = pa.array(np.cumsum(seen) - 1, mask=~seen)
         for name, values in columns.items():
             table = table.append_column(name, pa.array(values, pa.float32()).take(places))

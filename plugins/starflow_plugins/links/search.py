@@ -1,6 +1,6 @@
 """Searches of the whole graph: for its likeliest new facts, and its least believed known ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,10 @@ from starflow.api import (
     Links,
     Probabilities,
     Ragged,
+    Shortlists,
     Side,
     combine,
+    group_answers,
     groups,
     query_keys,
 )
@@ -24,6 +26,7 @@ from starflow_plugins.links.stage import SecondStage
 _QUERIES = 20_000  # that are answered in full, at least
 _SCREENED = 15  # times as many are first put to the rules
 _SEARCH_WORK = 2e12  # so many products may be spent on more queries, without a second stage
+_BATCH = 10_000  # queries that are shortlisted at a time
 _AMPLE = 2  # a fact's lead beyond this shows only that the vectors have it by heart
 _EACH = 20  # the fewest answers that a query puts forward
 
@@ -84,6 +87,22 @@ def _promising(
     return asked.take(kept), owners[kept], weights[kept]
 
 
+def _by_field(
+    predictor: LinkPredictor, asked: Links, owners: Array
+) -> Iterator[tuple[int, Array, Shortlists | None]]:
+    """Some of one field's queries at a time. A head's queries are shortlisted together, whatever
+    their fields, so that they share one walk."""
+    stage, order = predictor.rescorer, np.argsort(asked.left, kind="stable")
+    if stage is None or not predictor.is_reranked:
+        yield from ((field, rows, None) for field, rows in groups(owners))
+        return
+    for first in range(0, len(order), _BATCH):
+        batch = order[first : first + _BATCH]
+        lists = stage.shortlists(predictor.queries(asked.take(batch), predictor.candidates(), None))
+        for field, rows in groups(owners[batch]):
+            yield field, batch[rows], Shortlists(lists.best.take(rows), lists.offsets[rows])
+
+
 def _from_the_doubting_end(
     predictor: LinkPredictor, facts: Links, scores: Array
 ) -> tuple[Links, Array]:
@@ -112,11 +131,16 @@ def likeliest(
         count = max(count, int(_SEARCH_WORK / (predictor.model.dim * widest + 1e6)))
     asked, owners, weights = _promising(predictor, fields, count)
     facts, scores, done = Links.stacked([]), np.empty(0), 0
-    for i, rows in groups(owners):
+    for i, rows, lists in _by_field(predictor, asked, owners):
         among, each = Candidates(predictor.namespace("tail"), fields[i].tails), 4 * k // len(owners)
         queries = predictor.queries(asked.take(rows), among, known)
         best = predictor.rank(
-            queries, among, k=min(k, max(_EACH, each)), rescore=reranked, log_sums=not reranked
+            queries,
+            among,
+            k=min(k, max(_EACH, each)),
+            rescore=reranked,
+            shortlists=lists,
+            log_sums=not reranked,
         )
         query, place = np.nonzero(best.top >= 0)
         more = asked.take(rows[query])._replace(right=among.rows[best.top[query, place]])
@@ -143,11 +167,10 @@ def _margins(stage: SecondStage, facts: Links, side: Side) -> Array:
     """How far each learned fact's `side`, with the fact left out, leads the best new answer. The
     vectors have learned the fact, right or wrong, so the rules' own margin counts as well."""
     graph, links = stage.predictor.graph, stage.predictor.directed(facts, side)
-    _, firsts, query = np.unique(
-        query_keys(links.left, links.relation), return_index=True, return_inverse=True
+    rows, firsts, extra = group_answers(
+        query_keys(links.left, links.relation), links.right - graph.span.start
     )
-    members = Ragged.grouped(query, len(firsts), np.arange(len(query)))
-    extra, margins = members.relabel(links.right - graph.span.start), np.zeros(len(query))
+    members, margins = Ragged(extra.offsets, rows), np.zeros(len(rows))
     for block, shares in stage.ranked(links.take(firsts), extra):
         entities, given = block.entities, members.take(block.queries)
         is_given = entities.positions >= (entities.sizes - given.sizes)[entities.owners]

@@ -1,12 +1,13 @@
 """What the API can be asked. Each class is a request's body, and knows its reply."""
 
-from contextlib import suppress
 from typing import Annotated, Any, ClassVar, cast
 
+import numpy as np
 from pydantic import Field
 
 from starflow import StarflowError
 from starflow.api import Options
+from starflow_plugins.links.score import judged
 from starflow_plugins.serve.batching import predict_all
 from starflow_plugins.serve.replies import (
     Answers,
@@ -103,11 +104,10 @@ class Score(Question):
     task: Name | None = None
 
     def reply(self, served: Served) -> Scores:
-        model = served.model
-        scores: Scores = {"scores": model.score(self.facts, self.task).tolist()}
-        with suppress(StarflowError):  # the facts have passed, so the model has no probabilities
-            scores["probabilities"] = model.probabilities(self.facts, self.task).tolist()
-        return scores
+        scores, probabilities = judged(served.model, self.facts, self.task)
+        if np.isnan(probabilities).any():
+            return {"scores": scores.tolist()}
+        return {"scores": scores.tolist(), "probabilities": probabilities.tolist()}
 
 
 class Explain(Question):
