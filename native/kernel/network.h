@@ -107,10 +107,10 @@ static void add_outer(float *gradient, const float *a, int64_t width, const floa
 }
 
 /* Rows of next to no gradient are most of a list. The others close up, and go back alone. */
-static int64_t close_up(activations a, int64_t rows) {
+static int64_t close_up(activations a, const float *chances, int64_t rows) {
     int64_t kept = 0;
     for (int64_t i = 0; i < rows; i++) {
-        if (fabsf(a.scores[i]) < 1e-3f) continue;
+        if (fabsf(a.scores[i]) * chances[i] < 1e-3f) continue;
         a.scores[kept] = a.scores[i];
         scale(a.inputs + kept * SF_FEATURES, a.inputs + i * SF_FEATURES, 1, SF_FEATURES);
         scale(a.mixed + kept * HIDDEN, a.mixed + i * HIDDEN, 1, HIDDEN);
@@ -161,7 +161,8 @@ static const float SURE_GRADIENT = 0.02f, LEAST_CHANCE = 0.1f;
 
 typedef struct {
     float *chances; /* by row */
-    int64_t *rows;  /* those drawn from one list */
+    int64_t *rows;  /* those drawn from one list, each with its chance and whether it is right */
+    float *drawn;
     uint8_t *right;
 } drawing;
 
@@ -177,14 +178,15 @@ static int64_t draw_rows(const sf_learning *t, int64_t turn, drawing d, activati
     for (int64_t i = 0; i < count; i++) prefetch((const void *)(l->features + d.rows[i] * SF_FEATURES), SF_FEATURES / 2);
     for (int64_t i = 0; i < count; i++) {
         standardize(l, d.rows[i], a, i);
-        a.bases[i] -= logf(d.chances[d.rows[i]]), d.right[i] = t->right[d.rows[i]];
+        d.drawn[i] = d.chances[d.rows[i]], d.right[i] = t->right[d.rows[i]];
+        a.bases[i] -= logf(d.drawn[i]);
     }
     return count;
 }
 
 static void set_chances(drawing d, const float *gradients, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
-        float chance = d.chances[d.rows[i]] * gradients[i] / SURE_GRADIENT;
+        float chance = d.drawn[i] * gradients[i] / SURE_GRADIENT;
         d.chances[d.rows[i]] = d.right[i] || chance > 1 ? 1 : chance > LEAST_CHANCE ? chance : LEAST_CHANCE;
     }
 }
@@ -199,7 +201,7 @@ static sf_status learn(sf_pool *pool, void *arguments) {
     float *moments = sf_allocate_zeros(pool, 2 * count, sizeof(float)), *packed = matrix(pool, l->longest, HIDDEN);
     float *scratch = matrix(pool, SF_FEATURES, HIDDEN);
     drawing d = {matrix(pool, l->offsets[l->count], 1), sf_allocate(pool, l->longest, sizeof(int64_t)),
-                 sf_allocate(pool, l->longest, 1)};
+                 matrix(pool, l->longest, 1), sf_allocate(pool, l->longest, 1)};
     for (int64_t row = 0; d.chances && row < l->offsets[l->count]; row++) d.chances[row] = 1;
     for (int64_t step = 0; step < steps && sf_goes_on(pool); step++) {
         pack_layers(n);
@@ -208,7 +210,7 @@ static sf_status learn(sf_pool *pool, void *arguments) {
             forward(n, relation, rows, a);
             t->loss += list_loss(a.scores, d.right, rows, t->logistic);
             if (!t->logistic) set_chances(d, a.scores, rows);
-            if ((rows = close_up(a, rows))) backward(n, relation, rows, a, gradient, back, packed, scratch);
+            if ((rows = close_up(a, d.drawn, rows))) backward(n, relation, rows, a, gradient, back, packed, scratch);
         }
         float done = (float)step / (float)steps, warm = (float)(step + 1) / (0.05f * (float)steps + 1);
         adam(t, count, gradient, moments, t->rate * fminf(warm, 1 - done), step + 1);
