@@ -15,10 +15,12 @@ from starflow.api import (
     LinkPredictor,
     Links,
     Ragged,
+    groups,
     spans,
 )
 
 _BLOCK = 2048  # queries at a time
+_FEW = 64  # so many share one search, as each search reads all the vectors
 # A query with more known answers lacks more too: from so many answers, so many candidates.
 _BY_VECTORS = {0: 64, 64: 160, 512: 400}
 
@@ -66,15 +68,17 @@ class Shortlister:
         lengths = sizes - self.by_rules
         entities = Ragged.of_sizes(sizes, np.full(sizes.sum(), -1, np.int32))
         log_sums, cut_offs = np.empty(len(rows)), np.empty(len(rows), np.float32)
-        for length in np.unique(lengths).tolist():
-            alike = np.flatnonzero(lengths == length)
-            best = predictor.rank(
-                queries.take(alike), among, k=length, rescore=False, log_sums=True
-            )
+        for k, alike in groups(
+            lengths if len(rows) > _FEW else np.full_like(lengths, lengths.max())
+        ):
+            best = predictor.rank(queries.take(alike), among, k=k, rescore=False, log_sums=True)
+            wanted = np.arange(k) < lengths[alike, None]
             found = np.where(best.top < 0, -1, among.rows[best.top] - graph.span.start)
-            entities.items[spans(entities.offsets[alike], lengths[alike])] = found.ravel()
+            entities.items[spans(entities.offsets[alike], lengths[alike])] = found[wanted]
             log_sums[alike] = best.log_sums
-            cut_offs[alike] = np.where(best.top < 0, np.inf, best.top_scores).min(axis=1)
+            cut_offs[alike] = np.where(wanted & (best.top >= 0), best.top_scores, np.inf).min(
+                axis=1
+            )
         entities = entities if extra is None else entities.join(extra)
 
         heads, relations, _ = graph.numbered(asked)
