@@ -1,6 +1,8 @@
 """Vectors in the formats that other tools read."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 from zipfile import ZipFile
@@ -42,16 +44,21 @@ def _lists(vectors: Array) -> Names:
 
 
 def write_rows(
-    path: Path, names: Names | None, vectors: Array, between: str, first: str = ""
+    path: Path, names: Names | None, vectors: Array, between: str, first: str = "", threads: int = 1
 ) -> None:
     """Each number has the fewest digits that read back as the same."""
-    with path.open("wb") as file:
+
+    def text(rows: slice) -> memoryview:
+        numbers = _lists(vectors[rows]).cast(pa.large_list(TEXT))
+        parts = [pc.binary_join(numbers, pa.scalar(between, TEXT)), "\n"]
+        lines = concatenated(parts if names is None else [names[rows], between, *parts], "")
+        return buffers(lines)[0].data
+
+    blocks = iter(blockwise.blocks(len(vectors), threads * _TEXT_COST * vectors.shape[1]))
+    with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
         file.write(first.encode())
-        for rows in blockwise.blocks(len(vectors), _TEXT_COST * vectors.shape[1]):
-            numbers = _lists(vectors[rows]).cast(pa.large_list(TEXT))
-            parts = [pc.binary_join(numbers, pa.scalar(between, TEXT)), "\n"]
-            lines = concatenated(parts if names is None else [names[rows], between, *parts], "")
-            file.write(buffers(lines)[0].data)
+        while some := list(islice(blocks, threads)):  # all at once would fill the memory
+            file.writelines(pool.map(text, some))
 
 
 def _write_parquet(path: Path, names: Names, vectors: Array) -> None:
@@ -121,9 +128,17 @@ def write(model: Model, path: Path, form: Format | None, namespace: str | None) 
     elif form == "npz":
         _write_npz(path, names, vectors)
     elif form == "word2vec":
-        write_rows(path, _spelt(names, form), vectors, " ", f"{len(names)} {model.dim}\n")
+        write_rows(
+            path, _spelt(names, form), vectors, " ", f"{len(names)} {model.dim}\n", model.threads
+        )
     else:
-        write_rows(path, _spelt(names, form) if form == "tsv" else None, vectors, "\t")
+        write_rows(
+            path,
+            _spelt(names, form) if form == "tsv" else None,
+            vectors,
+            "\t",
+            threads=model.threads,
+        )
 
 
 def write_names(model: Model, path: Path, namespace: str | None) -> None:
