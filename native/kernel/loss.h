@@ -29,7 +29,7 @@ INLINE vec logits(const float *scores, negative_set r, int64_t j, const example 
 
 /* The answers share one normaliser, in which each stands once and not by the luck of the draw. */
 INLINE float softmax(const sf_objective *o, float *scores, negative_set r, example *e) {
-    float sharpness = 1 / o->scoring.temperature, own[SF_MOST_ANSWERS], answered = 0, loss = 0;
+    float sharpness = 1 / o->scoring.temperature, odds[SF_MOST_ANSWERS], answered = 0, loss = 0;
     vec top = splat(-NEVER), sum = {0};
     for (int a = 0; a < e->count; a++) top = MAXIMUM(top, splat(e->answers[a].score * sharpness));
     EACH_VECTOR(j, r.n) {
@@ -46,13 +46,13 @@ INLINE float softmax(const sf_objective *o, float *scores, negative_set r, examp
     for (int a = 0; a < e->count; a++) {
         bool repeated = false;
         for (int b = 0; b < a; b++) repeated |= e->answers[b].key == e->answers[a].key;
-        answered += own[a] = repeated ? 0 : expf(e->answers[a].score * sharpness - shift);
+        answered += odds[a] = repeated ? 0 : expf(e->answers[a].score * sharpness - shift);
     }
     float others = total(sum), step = sharpness / (others + answered);
     scale(scores, scores, e->weight * step, r.n);
     for (int a = 0; a < e->count; a++) {
         answer *this = &e->answers[a];
-        this->pull = step * ((e->weight - this->weight) * own[a] - this->weight * (others + (answered - own[a])));
+        this->pull = step * ((e->weight - this->weight) * odds[a] - this->weight * (others + (answered - odds[a])));
         loss += this->weight * (shift - this->score * sharpness);
     }
     return loss + e->weight * logf(others + answered);

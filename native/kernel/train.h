@@ -4,8 +4,9 @@
  *   2. by example    queries Q;  scores = Q N';  G = the loss's gradient;  dQ = G N
  *   3. by negative   dN = G' Q
  *
- * The answers of one example share its row of scores. Then comes, by row, one update for the whole step. Chunks go to a thread each; the three loops
- * of those left over are shared among the threads. */
+ * and then, by row, one update for the whole step. An example is a query with one or more answers,
+ * which share its row of scores. Chunks go to a thread each; the three loops of those left over are
+ * shared among the threads. */
 #pragma once
 #include "loss.h"
 #include "pairing.h"
@@ -26,7 +27,7 @@ typedef struct {
 typedef struct {
     _Alignas(64) terms list;
     grouping groups;
-    chunk own;
+    chunk chunk;
     float *queries, *query_gradients, *scores, *words, *scratch;
     int64_t answered;
 } worker;
@@ -208,13 +209,13 @@ static void score_examples(const step *s, chunk *c, int64_t first, int64_t heigh
     int64_t busy[MOST_HEIGHT], height_of_g = 0;
     for (int64_t i = 0; i < count; i++) {
         example *e = &examples[i];
-        float *own = w->scores + i * s->score_row;
-        s->losses[at + i] = o->loss == SF_HINGE ? hinge(o, own, r, e) : softmax(o, own, r, e);
-        pack_across(c->pushes + (first + i) / PER_WORD * s->score_row, first + i, own, s->padded);
+        float *scores = w->scores + i * s->score_row;
+        s->losses[at + i] = o->loss == SF_HINGE ? hinge(o, scores, r, e) : softmax(o, scores, r, e);
+        pack_across(c->pushes + (first + i) / PER_WORD * s->score_row, first + i, scores, s->padded);
         if (e->count == 1 && e->answers[0].pull == 0 && e->weight * o->regularization == 0) {
             for (int j = 0; j <= RIGHT; j++) example_sides(s, at + i)[j].count = 0;
         } else {
-            pack_along(w->words + height_of_g * s->score_row, own, s->padded);
+            pack_along(w->words + height_of_g * s->score_row, scores, s->padded);
             busy[height_of_g++] = i;
         }
     }
@@ -246,7 +247,7 @@ INLINE chunk *open_chunk(const step *s, chunk *c, int64_t index) {
 static void whole_chunk(void *context, int64_t index, int thread) {
     const step *s = context;
     worker *w = &s->workers[thread];
-    chunk *c = open_chunk(s, &w->own, index);
+    chunk *c = open_chunk(s, &w->chunk, index);
     for (int64_t j = 0; j < s->negatives; j += SF_ALIGN) gather_negatives(s, c, j, w);
     for (int64_t i = 0; i < c->size; i += TILE_HEIGHT) score_examples(s, c, i, TILE_HEIGHT, w);
     for (int64_t j = 0; j < s->negatives; j += TILE_HEIGHT) push_negatives(s, c, j, TILE_HEIGHT);
@@ -254,18 +255,18 @@ static void whole_chunk(void *context, int64_t index, int thread) {
 
 static void share_gather(void *context, int64_t item, int thread) {
     const step *s = context;
-    gather_negatives(s, &s->workers[0].own, item * SF_ALIGN, &s->workers[thread]);
+    gather_negatives(s, &s->workers[0].chunk, item * SF_ALIGN, &s->workers[thread]);
 }
 
 static void share_score(void *context, int64_t item, int thread) {
     const step *s = context;
-    score_examples(s, &s->workers[0].own, item * s->height, s->height, &s->workers[thread]);
+    score_examples(s, &s->workers[0].chunk, item * s->height, s->height, &s->workers[thread]);
 }
 
 static void share_push(void *context, int64_t item, int thread) {
     const step *s = context;
     (void)thread;
-    push_negatives(s, &s->workers[0].own, item * s->height, s->height);
+    push_negatives(s, &s->workers[0].chunk, item * s->height, s->height);
 }
 
 static void share_update(void *context, int64_t owner, int thread) {
@@ -299,7 +300,7 @@ static bool take_step(step *s) {
     int64_t whole = s->chunks - s->chunks % sf_threads(s->pool);
     sf_parallel(s->pool, whole, whole_chunk, s);
     for (int64_t i = whole; i < s->chunks; i++) {
-        chunk *c = open_chunk(s, &s->workers[0].own, i);
+        chunk *c = open_chunk(s, &s->workers[0].chunk, i);
         sf_parallel(s->pool, s->padded / SF_ALIGN, share_gather, s);
         share_rows(s, c->size, share_score);
         share_rows(s, s->negatives, share_push);
@@ -321,15 +322,15 @@ static void equip(const step *s, worker *w, bool with_chunk) {
                   .words = floats(s, MOST_HEIGHT, larger(n + SF_ALIGN, s->score_row)),
                   .scratch = floats(s, 1, n)};
     if (!with_chunk) return;
-    w->own = (chunk){.keys = sf_allocate(s->pool, s->padded, sizeof(int32_t)),
+    w->chunk = (chunk){.keys = sf_allocate(s->pool, s->padded, sizeof(int32_t)),
                      .offsets = floats(s, s->padded, 1),
                      .negatives = floats(s, s->negatives, n),
                      .pushes = floats(s, words_for(size), s->score_row),
                      .negative_columns = panels_for(s, round_up(words_for(n), SF_ALIGN), s->padded),
                      .negative_rows = panels_for(s, words_for(s->negatives), n),
                      .query_rows = panels_for(s, words_for(size), n)};
-    for (int64_t j = s->negatives; w->own.offsets && w->own.keys && j < s->padded; j++)
-        w->own.offsets[j] = NEVER, w->own.keys[j] = -1;
+    for (int64_t j = s->negatives; w->chunk.offsets && w->chunk.keys && j < s->padded; j++)
+        w->chunk.offsets[j] = NEVER, w->chunk.keys[j] = -1;
 }
 
 static sf_status train(sf_pool *pool, void *arguments) {

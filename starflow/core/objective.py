@@ -70,7 +70,8 @@ class Objective(Scoring):
     pairs: Literal["member", "record"] = "member"
     """Whether an epoch makes an example for each member of a record, or just one for the record."""
     coverage: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The share of the task's examples that an epoch trains. Each epoch draws its own."""
+    """The share of the task's examples that an epoch trains. Each epoch draws its own, and
+    weighs them up to make good the others."""
     batch: Annotated[int, Field(ge=1, le=2**20)] = 1024
     """The number of examples in each gradient step."""
     chunk: Count = 2**20

@@ -97,11 +97,8 @@ class Trainer:
         optimizer: Optimizer,
     ) -> None:
         o, answers, self.examples = objective, 1, records.examples(objective)
-        if (o.loss, o.pairs, records.pairing) == (
-            "softmax",
-            "member",
-            "input-label",
-        ) and o.shared_answers > 1:
+        can_share = (o.loss, o.pairs, records.pairing) == ("softmax", "member", "input-label")
+        if can_share and o.shared_answers > 1:
             records = records.by_query(o.shared_answers)
             answers = int(records.members.sizes.max(initial=1))
         count = len(records.members)
@@ -109,18 +106,19 @@ class Trainer:
         require(limit <= MOST_ROWS and len(candidates) == len(counts) > 0, "wrong candidates")
         require(min(records.window) >= 0, "a negative window")
         queries = count if answers > 1 else self.examples
-        shared = self.examples / max(queries, 1)
-        batch = max(1, round(min(o.batch, self.examples) / max(shared, 1)))
-        chunk, negatives = -(-batch // -(-batch // o.chunk)), o.negatives  # chunks of one size
+        shared = self.examples / queries if queries else 1  # the mean answers of a query
+        batch = max(1, round(min(o.batch, self.examples) / shared))  # from here on, in queries
+        chunks = math.ceil(batch / o.chunk)
+        chunk, negatives = math.ceil(batch / chunks), o.negatives
         self.steps = math.ceil(queries * o.coverage / batch)
         cumulative = None
         if o.loss == "softmax" and negatives >= len(candidates):
-            negatives, chunk = len(candidates), batch
+            negatives, chunk, chunks = len(candidates), batch, 1
         else:
             shares = (counts / counts.max()) ** o.frequency_power
             cumulative = np.concatenate([[0.0], np.cumsum(shares) / shares.sum()])
         left, right = records.terms(o)
-        moved = batch * (left + right * shared) + negatives * right * -(-batch // chunk)
+        moved = batch * (left + right * shared) + negatives * right * chunks
         self.step_work = table.stride * (6 * batch * negatives + 3 * MEMORY_COST * moved)
 
         members = ragged(
@@ -159,7 +157,7 @@ class Trainer:
             "objective": {
                 "scoring": scoring_struct(o),
                 "loss": enum(o.loss),
-                "weight": o.weight,
+                "weight": o.weight / o.coverage,
                 "margin": o.margin,
                 "max_violations": o.max_violations,
                 "correct_sampling": o.correct_sampling,

@@ -24,7 +24,7 @@ from starflow.training.loop import Loop
 from starflow.training.parameters import WarmStart
 from starflow.training.partitioned.cluster import Cluster
 from starflow.training.partitioned.rounds import PartitionedTraining, obstacle, parts_for
-from starflow.training.probes import can_probe, tune
+from starflow.training.probes import can_probe, choose_regularization
 from starflow.training.settings import TrainOptions, TrainSettings
 from starflow.training.training_set import TrainingSet
 from starflow.training.validation import Validation
@@ -185,7 +185,7 @@ def _probed(
     if not validation or training_set.tasks.keys() != tasks:
         runtime.note("too little data to tune on; the preset's regularization stands")
         return settings, {}
-    settings, scores = tune(
+    settings, scores = choose_regularization(
         training_set, settings, names, validation, seed, runtime.threads, runtime.progress
     )
     runtime.note(f"probes chose regularization {settings.tasks[names[0]].regularization}")
@@ -200,7 +200,7 @@ def _model(training_set: TrainingSet, loop: Loop, threads: int) -> Model:
         model,
         labels=training_set.labels(),
         settings=loop.settings.model_dump(mode="json"),
-        read_known=partial(training_set.known, test=True),
+        read_known=partial(training_set.knowledge.known, test=True),
         read_records=training_set.learned_records,
         accumulators=None if accumulators is None else lambda: accumulators,
     )

@@ -35,12 +35,8 @@ class InMemoryTraining(Loop):
         require_memory(
             training_set, settings, bool(validation) + (training_set.features is not None)
         )
-        self.settings, self._seed, self._threads, self._validation = (
-            settings,
-            seed,
-            threads,
-            validation,
-        )
+        self.settings, self._validation = settings, validation
+        self._seed, self._threads = seed, threads
         self._tasks = {
             name: training_set.tasks[name] for name, o in settings.tasks.items() if o.weight
         }

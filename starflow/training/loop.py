@@ -39,12 +39,8 @@ class Loop(ABC):
     def __init__(self, settings: TrainSettings, rounds: int, epoch_work: float = 0) -> None:
         if not any(objective.weight for objective in settings.tasks.values()):
             raise StarflowError("every task has weight 0, so there is nothing to train")
-        self.settings, self.rounds, self.epoch_work, self.at = (
-            settings,
-            rounds,
-            epoch_work,
-            Position(),
-        )
+        self.settings, self.rounds, self.epoch_work = settings, rounds, epoch_work
+        self.at = Position()
 
     @abstractmethod
     def _round(self, epoch: int, part: int) -> tuple[float, int]:
@@ -87,11 +83,10 @@ class Loop(ABC):
             epoch = at.epoch + 1
             try:
                 loss, examples = self._round(at.epoch, at.round)
-                at.round, at.examples = at.round + 1, at.examples + examples
-                at.epoch_loss, at.epoch_examples = (
-                    at.epoch_loss + loss,
-                    at.epoch_examples + examples,
-                )
+                at.round += 1
+                at.examples += examples
+                at.epoch_examples += examples
+                at.epoch_loss += loss
                 detail = f"epoch {epoch}/{settings.epochs}  loss {at.loss:.3f}"
                 best = f"  best MRR {at.best:.3f}" if at.best_epoch else ""
                 progress((at.epoch + at.round / self.rounds) / settings.epochs, detail + best)

@@ -63,12 +63,13 @@ class TaskSize:
 
 
 def _triples(size: TaskSize) -> Recipe:
-    negatives = size.pick(128, 384, 1024)
+    negatives = size.pick(256, 384, 1024)
     return {
         "dim": size.dim(128, 512, 1024),
-        "epochs": size.epochs(3, 8, 20),
+        "epochs": size.epochs(3.8, 8, 20),
         "negatives": negatives,
-        "shared_answers": 4,
+        # Sharing costs a little quality, which a small graph has the time for.
+        "shared_answers": size.pick(4, 4 if size.examples > 250_000 else 1, 1),
         "batch": size.batch(64),
         "chunk": max(negatives, 512),
         "learning_rate": size.pick(0.3, 0.4, 0.3),
@@ -80,6 +81,7 @@ def _relations(size: TaskSize) -> Recipe:
     return {
         "weight": size.pick(0, 0.2, 0.2),
         "negatives": size.pick(128, 128, 512),
+        "coverage": size.pick(0.25, 0.25, 1),
         "shared_answers": 1,  # two entities seldom have two relations
         "regularization": 0,  # the main task already pays it for each fact
     }

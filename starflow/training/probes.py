@@ -25,7 +25,7 @@ def _with_weight(settings: TrainSettings, names: list[str], factor: float) -> Tr
     return settings.model_copy(update={"tasks": tasks})
 
 
-def _shortened(settings: TrainSettings, examples: int) -> TrainSettings:
+def _probe_settings(settings: TrainSettings, examples: int) -> TrainSettings:
     """Fewer negatives want a larger weight than the real run does, so small data keeps them."""
     epochs = math.ceil(settings.epochs / 3)
     most = max(64, _PAIRS // (epochs * examples))
@@ -40,10 +40,10 @@ def _shortened(settings: TrainSettings, examples: int) -> TrainSettings:
 def can_probe(training_set: TrainingSet, settings: TrainSettings) -> bool:
     """A probe holds a whole table, so beside `partitions` it may take only a little memory."""
     room = min(machine.memory() / 2, _BESIDE_PARTS if (settings.partitions or 1) > 1 else math.inf)
-    return bytes_needed(training_set, _shortened(settings, 1), 0) <= room
+    return bytes_needed(training_set, _probe_settings(settings, 1), 0) <= room
 
 
-def tune(
+def choose_regularization(
     training_set: TrainingSet,
     settings: TrainSettings,
     names: list[str],
@@ -62,7 +62,7 @@ def tune(
 
     def probe(step: int) -> float:
         if step not in scores:
-            short = _with_weight(_shortened(settings, examples), names, _FACTOR**step)
+            short = _with_weight(_probe_settings(settings, examples), names, _FACTOR**step)
             training = InMemoryTraining(training_set, short, seed, threads)
             try:
                 training.run(lambda done, _: progress(done, f"probe {len(scores) + 1}"), None)
@@ -72,9 +72,8 @@ def tune(
         return scores[step]
 
     best = 0
-    direction, lead = (
-        (1, 1 + _CLEARLY) if probe(1) > probe(0) * (1 + _CLEARLY) else (-1, 1 + _CLEARLY / 3)
-    )
+    rises = probe(1) > probe(0) * (1 + _CLEARLY)
+    direction, lead = (1, 1 + _CLEARLY) if rises else (-1, 1 + _CLEARLY / 3)
     while abs(best) < _MOST_MOVES and probe(best + direction) > probe(best) * lead:
         best += direction
     first = settings.tasks[names[0]].regularization

@@ -1,7 +1,6 @@
 """From named data to arrays: one vocabulary, the tasks that train it, and the facts it knows."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import singledispatchmethod
@@ -20,10 +19,10 @@ from starflow.data.names import Names, as_names, buffers, to_numpy
 from starflow.data.records import Records
 from starflow.data.triples import Triples, is_blank
 from starflow.errors import StarflowError
-from starflow.model.known import ACCEPTED, REJECTED, REMOVED, KnownFacts, Links
+from starflow.model.known import REMOVED, KnownFacts, Links
 from starflow.model.model import Model
 from starflow.model.specs import FactRows, FeatureSpec, LinkSpec, RecordSpec
-from starflow.training.inheritance import Inheritance, inherited
+from starflow.training.knowledge import Knowledge
 from starflow.training.tasks import (
     Kind,
     TrainingTask,
@@ -69,10 +68,9 @@ class TrainingSet:
         self.answers: dict[str, Array] = {}  # for the tasks that rank only part of a namespace
         self.notes: list[str] = []
         self.pools: dict[str, tuple[Array, Ragged]] = {}
-        self._facts: dict[str, list[Links]] = defaultdict(list)  # by split, or by mark
+        self.knowledge = Knowledge(self.vocabulary)
         self._earlier, self._emphasis = earlier, emphasis
         self._before: KnownFacts | None = None
-        self._inheritance: Inheritance | None = None
         if earlier is not None and earlier.has_known:
             self._before = earlier.known.moved(earlier.vocabulary.map_to(self.vocabulary))
 
@@ -86,11 +84,11 @@ class TrainingSet:
             self._inherit(earlier, self._before, keep_known)
 
     def _inherit(self, earlier: Model, before: KnownFacts, keep_known: bool) -> None:
-        untouched, present = np.full(len(before), keep_known), self.known(test=True)
+        untouched, present = np.full(len(before), keep_known), self.knowledge.known(test=True)
         for name, spec in only(LinkSpec, earlier.specs).items():
             if name not in self.specs:
                 untouched |= spec.covers(self.vocabulary, before.links)
-        kept = self._inheritance = inherited(before, present, untouched)
+        kept = self.knowledge.inherit(before, present, untouched)
         gone = np.zeros(self.vocabulary.rows, bool)
         gone[kept.marks[REMOVED].left] = gone[kept.marks[REMOVED].right] = True
         for links in (present.links, kept.learned, kept.others):
@@ -191,7 +189,11 @@ class TrainingSet:
             ontology=data.ontology,
         )
         links = spec.both_ways(vocabulary, facts)
-        self._remember(name, spec, data, rows, links)
+        self.knowledge.add(spec, data, rows, links)
+        before = self._earlier.specs.get(name) if self._earlier else None
+        if isinstance(before, LinkSpec):  # its relations come first, so they keep their places
+            spec.relations = sorted({*spec.relations, *before.relations})
+            spec.reflexive = sorted({*spec.reflexive, *before.reflexive})
         if self._before is not None and self._emphasis > 1 and not spec.pooled:
             times = np.where(self._before.holds(facts, learned=True), 1, self._emphasis)
             again = np.repeat(np.arange(len(times)), times)
@@ -220,22 +222,6 @@ class TrainingSet:
             edges = Links.stacked([facts, Links(facts.right, facts.relation, facts.left)])
             tiled = None if weights is None else np.tile(weights, 2)
             self.tasks[f"{name}/walks"] = walk_task(edges, tiled, data.walks)
-
-    def _remember(
-        self, name: str, spec: LinkSpec, data: Triples, rows: FactRows, learned: Links
-    ) -> None:
-        self._facts["learned"].append(learned)
-        for split, facts in data.splits.items():
-            if split != "train" or len(facts) * len(spec.sides) > len(learned.left):
-                links = spec.both_ways(self.vocabulary, rows.seen(facts))
-                self._facts["test" if split == "test" else "known"].append(links)
-        for mark, decided in ((ACCEPTED, data.accepted_facts), (REJECTED, data.false_facts)):
-            if decided is not None:
-                self._facts[mark].append(spec.both_ways(self.vocabulary, rows.seen(decided)))
-        before = self._earlier.specs.get(name) if self._earlier else None
-        if isinstance(before, LinkSpec):  # its relations come first, so they keep their places
-            spec.relations = sorted({*spec.relations, *before.relations})
-            spec.reflexive = sorted({*spec.reflexive, *before.reflexive})
 
     @_encode.register
     def _encode_records(self, data: Records, name: str, builder: VocabularyBuilder) -> None:
@@ -295,21 +281,6 @@ class TrainingSet:
             )
         self.tasks[name] = task
 
-    def known(self, test: bool) -> KnownFacts:
-        """The facts of train and valid; with `test`, all that the finished model knows."""
-        learned, others = list(self._facts["learned"]), list(self._facts["known"])
-        others += self._facts["test"] if test else []
-        marks = {mark: self._facts[mark] for mark in (ACCEPTED, REJECTED)}
-        if (kept := self._inheritance) is not None:
-            learned.append(kept.learned)
-            others += [kept.others] if test else []
-            marks |= {mark: [*marks.get(mark, ()), links] for mark, links in kept.marks.items()}
-        known = KnownFacts.of(learned[0] if len(learned) == 1 else Links.stacked(learned), others)
-        for mark, parts in marks.items():
-            links = Links.stacked(parts)
-            known.mark(mark, links.take(~known.holds(links)) if mark == REJECTED else links)
-        return known
-
     def labels(self) -> dict[str, Names]:
         """For each namespace that has any, a label for each name; empty where there is none."""
         sources = [(d.names, d.labels) for d in only(Labels, self.data).values()]
@@ -343,7 +314,7 @@ class TrainingSet:
             if "valid" in data.splits:
                 valid = data.splits["valid"]
                 arrays += [valid.fingerprints(), valid.members.fingerprints()]
-        arrays += [array for links in self._facts["known"] for array in links]
+        arrays += [array for links in self.knowledge.unlearned for array in links]
         arrays += [
             a for x in lists if x is not None for a in (x.stored_offsets, x.items, x.weights)
         ]

@@ -28,7 +28,7 @@ class Validation:
         # Queries are about rows, not vectors, so any table will do here.
         rows = training_set.vocabulary.rows
         model = finished(training_set, EmbeddingTable(core.zeros(rows, 1), 1, rows), settings, 1)
-        model.read_known = partial(training_set.known, test=False)
+        model.read_known = partial(training_set.knowledge.known, test=False)
         model.read_records = training_set.learned_records
         selection = Selection("valid", model.known, unlearned=True, most=SAMPLE)
         for name, data in held.items():

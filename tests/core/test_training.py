@@ -92,6 +92,15 @@ def test_each_member_is_the_answer_once_an_epoch(answers):
         assert loss / np.log(2) == pytest.approx(weights.sum(), abs=0.01)
 
 
+def test_a_share_of_the_examples_stands_for_them_all():
+    records = core.RecordArrays(naive.lists_of([[0]] * 64), inputs=np.ones(64, "i4"))
+    space, both = naive.space_of(np.zeros((2, 4))), np.arange(2, dtype="i4")
+    o = Objective(batch=4, coverage=0.25)
+    trainer = core.Trainer(space, records, both, np.ones(2), o, core.Optimizer("sgd"))
+    loss, seen = trainer.train(0, range(trainer.steps), (0, 0), 1)
+    assert (seen, loss) == (16, pytest.approx(64 * np.log(2)))
+
+
 @pytest.mark.parametrize(
     "change",
     [
