@@ -83,9 +83,11 @@ class InMemoryTraining(Loop):
         if left % max(math.ceil(share / _VALIDATION_SHARE), 1):
             return
         score = at.history[-1]["valid_mrr"] = validation(table, self.settings)
-        at.strikes = at.strikes + 1 if score < at.best * (1 - _CLEARLY) else 0
-        if score >= at.best:
-            at.best, at.best_epoch, self._best = score, at.epoch, None
+        at.best = max(at.best, score)
+        behind = at.best - score
+        at.strikes = at.strikes + 1 if behind > max(at.best * _CLEARLY, validation.noise) else 0
+        if behind <= validation.noise:  # an earlier epoch must win by more than luck
+            at.best_epoch, self._best = at.epoch, None
             if left:
                 self._best = table.vectors.copy()
 

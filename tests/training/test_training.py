@@ -98,6 +98,14 @@ def test_training_stops_early_and_keeps_the_best_epoch(monkeypatch):
     assert np.array_equal(done.model.table.vectors, seen[1])
 
 
+def test_a_lucky_epoch_on_a_few_validation_facts_does_not_end_training(monkeypatch):
+    scores = iter([0.2, 0.4, 0.3, 0.3, 0.3, 0.3])
+    monkeypatch.setattr("starflow.training.validation.Validation.__call__", lambda *_: next(scores))
+    monkeypatch.setattr("starflow.training.in_memory._VALIDATION_SHARE", 100)
+    done = run({"split": {"valid": 10}}, {"train": planted.QUICK | {"epochs": 6}})
+    assert done.metrics["training"]["best_epoch"] == 6
+
+
 def test_probes_choose_the_regularizer_with_or_without_validation():
     for steps in (["split"], []):
         done = run(*steps, {"train": {"dim": 16, "epochs": 9}})
