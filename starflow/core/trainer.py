@@ -195,4 +195,4 @@ class Trainer:
         ]
         training = ffi.new("sf_training *", self._fields | {"steps": span})
         call(lib.sf_train, training, useful(threads, self.step_work), self.step_work * len(steps))
-        return training.loss, training.examples
+        return training.loss * self.objective.coverage, training.examples

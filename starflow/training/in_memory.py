@@ -17,6 +17,7 @@ from starflow.training.training_set import TrainingSet
 from starflow.training.validation import Validation
 
 _VALIDATION_SHARE = 0.08  # of the work of training
+_FEWEST_QUERIES = 200  # with fewer, luck would often choose an epoch that is barely trained
 _CLEARLY = 0.02  # a validation is clearly below the best when it is lower by this share
 
 
@@ -83,11 +84,11 @@ class InMemoryTraining(Loop):
         if left % max(math.ceil(share / _VALIDATION_SHARE), 1):
             return
         score = at.history[-1]["valid_mrr"] = validation(table, self.settings)
-        at.best = max(at.best, score)
-        behind = at.best - score
-        at.strikes = at.strikes + 1 if behind > max(at.best * _CLEARLY, validation.noise) else 0
-        if behind <= validation.noise:  # an earlier epoch must win by more than luck
-            at.best_epoch, self._best = at.epoch, None
+        if validation.queries < _FEWEST_QUERIES:
+            return
+        at.strikes = at.strikes + 1 if score < at.best * (1 - _CLEARLY) else 0
+        if score >= at.best:
+            at.best, at.best_epoch, self._best = score, at.epoch, None
             if left:
                 self._best = table.vectors.copy()
 

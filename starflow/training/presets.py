@@ -81,7 +81,7 @@ def _relations(size: TaskSize) -> Recipe:
     return {
         "weight": size.pick(0, 0.2, 0.2),
         "negatives": size.pick(128, 128, 512),
-        "coverage": size.pick(0.25, 0.25, 1),
+        "coverage": size.pick(0.25, 0.25, 1) if size.examples > 50_000 else 1,
         "shared_answers": 1,  # two entities seldom have two relations
         "regularization": 0,  # the main task already pays it for each fact
     }

@@ -41,10 +41,8 @@ class Validation:
         return bool(self._queries)
 
     @property
-    def noise(self) -> float:
-        """How far luck moves the MRR: about its standard error, and three queries won outright."""
-        count = sum(len(q.rows) for each in self._queries.values() for q in each)
-        return 0.3 / count**0.5 + 3 / count
+    def queries(self) -> int:
+        return sum(len(q.rows) for each in self._queries.values() for q in each)
 
     def work(self, stride: int) -> int:
         return 2 * stride * sum(q.work for each in self._queries.values() for q in each)

@@ -94,11 +94,14 @@ def test_each_member_is_the_answer_once_an_epoch(answers):
 
 def test_a_share_of_the_examples_stands_for_them_all():
     records = core.RecordArrays(naive.lists_of([[0]] * 64), inputs=np.ones(64, "i4"))
-    space, both = naive.space_of(np.zeros((2, 4))), np.arange(2, dtype="i4")
-    o = Objective(batch=4, coverage=0.25)
-    trainer = core.Trainer(space, records, both, np.ones(2), o, core.Optimizer("sgd"))
-    loss, seen = trainer.train(0, range(trainer.steps), (0, 0), 1)
-    assert (seen, loss) == (16, pytest.approx(64 * np.log(2)))
+    both, results = np.arange(2, dtype="i4"), {}
+    for coverage in (1, 0.25):
+        space, o = naive.space_of(np.eye(2) / 1024), Objective(batch=4, coverage=coverage)
+        trainer = core.Trainer(space, records, both, np.ones(2), o, core.Optimizer("sgd"))
+        loss, seen = trainer.train(0, range(trainer.steps), (1e-3, 1e-3), 1)
+        assert (seen, loss / seen) == (64 * coverage, pytest.approx(np.log(2), rel=1e-3))
+        results[coverage] = space.vectors[0, 1]
+    assert results[0.25] == pytest.approx(results[1], rel=0.03)
 
 
 @pytest.mark.parametrize(

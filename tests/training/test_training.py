@@ -93,7 +93,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(monkeypatch):
 
     monkeypatch.setattr("starflow.training.validation.Validation.__call__", validate)
     monkeypatch.setattr("starflow.training.in_memory._VALIDATION_SHARE", 100)
-    done = run("split", {"train": planted.QUICK})
+    done = run({"split": {"valid": 120}}, {"train": planted.QUICK})
     assert (done.metrics["training"]["epochs"], done.metrics["training"]["best_epoch"]) == (5, 2)
     assert np.array_equal(done.model.table.vectors, seen[1])
 
