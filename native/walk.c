@@ -44,7 +44,7 @@ static int32_t branch_out(sf_walker *w, sf_route route) {
     return count;
 }
 
-static float run_count(const sf_graph *g, int32_t entity) { return (float)(g->first_run[entity + 1] - g->first_run[entity]); }
+static float run_count(const sf_graph *g, int32_t x) { return (float)(g->first_run[x + 1] - g->first_run[x]); }
 
 /* An arrival of two steps, less the walk that came through `middle`, if one did. */
 static sf_arrival without(const sf_walker *w, sf_arrival a, uint64_t sequence, int32_t middle) {

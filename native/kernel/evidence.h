@@ -233,7 +233,7 @@ static float count_answer_attributes(gatherer *t, int step) {
     float seen = 0;
     EACH_SAMPLED(i, run_start(g, t->answers), run_end(g, t->answers), 2 * MOST_HOLDERS) {
         int32_t first = sf_first_link(g, g->neighbors[i]), end = sf_first_link(g, g->neighbors[i] + 1);
-        EACH_SAMPLED(link, first, end, MOST_LINKS) t->holders[g->twins[link]] += step;
+        EACH_SAMPLED(link, first, end, MOST_LINKS) t->holders[g->twins[link]] += (uint8_t)step;
         seen++;
     }
     if (t->answers >= 0) t->holders[t->answers] = 0; /* that they are answers says nothing */
