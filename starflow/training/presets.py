@@ -12,6 +12,7 @@ from starflow.training.tasks import Kind, TrainingTask
 
 Recipe = dict[str, Any]
 Value = TypeVar("Value")
+_VAST = 1e6  # entities, past which a graph's table is what costs
 
 STARSPACE: Recipe = {
     "dim": 100,
@@ -64,7 +65,7 @@ class TaskSize:
 
 def _triples(size: TaskSize) -> Recipe:
     negatives = size.pick(256, 384, 1024)
-    return {
+    usual = {
         "dim": size.dim(128, 512, 1024),
         "epochs": size.epochs(3.8, 8, 20),
         "negatives": negatives,
@@ -74,6 +75,18 @@ def _triples(size: TaskSize) -> Recipe:
         "chunk": max(negatives, 512),
         "learning_rate": size.pick(0.3, 0.4, 0.3),
         "regularization": size.pick(0.03, 0.016, 0.016),  # the last two only start the probes
+    }
+    return usual | _vast_triples(size) if size.candidates > _VAST else usual
+
+
+def _vast_triples(size: TaskSize) -> Recipe:
+    """Half the memory for each entity, and steps for one that is seen only a few times."""
+    return {
+        "dim": max(size.dim(128, 512, 1024) >> (size.candidates > 4 * _VAST), 64),
+        "optimizer": "adagrad-row",
+        "negatives": size.pick(128, 192, 512),
+        "learning_rate": 0.5,
+        "regularization": 0.03,
     }
 
 
@@ -215,9 +228,9 @@ def _part(recipe: Mapping[str, Any], kind: type[TrainSettings] | type[Objective]
 
 
 def is_probed(task: TrainingTask, preset: Preset) -> bool:
-    """Whether no one weight of the regulariser serves all data of this kind."""
+    """Whether no one weight of the regulariser serves all such data, and probes are cheap."""
     kinds = {"balanced": ("triples",), "best": ("triples", "pairs", "labels")}
-    return task.kind in kinds.get(preset, ())
+    return task.kind in kinds.get(preset, ()) and len(task.candidates) <= _VAST
 
 
 def resolve(
@@ -237,6 +250,8 @@ def resolve(
             main = objectives[name.removesuffix("/relations")]
             recipe, shared = main.model_dump() | recipe, {}
             fixed = Scoring.part_of(main).model_dump()
+            if len(tasks[name.removesuffix("/relations")].candidates) > _VAST:
+                recipe["weight"] = 0  # it would read and write every vector a second time
             if main.similarity == "cosine" or given.get("tables") == "separate":
                 fixed["weight"] = 0  # that score is no product with the relation's own vector
         chosen = _fitted(recipe, shared | by_task.get(name, {})) | fixed
