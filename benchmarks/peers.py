@@ -97,7 +97,7 @@ def biggraph(job: str) -> Figures:
 
 
 def biggraph_in_parts(job: str) -> Figures:
-    """One epoch of the generated graph in `job` parts, at dim 128 with 50 + 50 negatives.
+    """The graph of large.py in `job` parts, with starflow's dim and epochs and 50 + 50 negatives.
 
     Its own importer takes a line at a time in Python, so its files are written here, untimed.
     """
@@ -105,7 +105,7 @@ def biggraph_in_parts(job: str) -> Figures:
     from torchbiggraph.config import parse_config
     from torchbiggraph.train import train
 
-    parts, (heads, relations, tails) = int(job), np.loadtxt("generated.tsv", "i4", unpack=True)
+    parts, (heads, relations, tails) = int(job), np.load("facts.npy").T
     places = np.random.default_rng(0).permutation(max(heads.max(), tails.max()) + 1).astype("i4")
     heads, tails = places[heads], places[tails]
     for folder in ("entities", "train"):
@@ -120,9 +120,45 @@ def biggraph_in_parts(job: str) -> Figures:
             with h5py.File(f"train/edges_{left}_{right}.h5", "w") as file:
                 file.attrs["format_version"] = 1
                 file.update({name: column.astype("i8") for name, column in columns.items()})
-    settings = {"dimension": 128, "num_epochs": 1, "num_uniform_negs": 50}
+    del heads, relations, tails
+    settings = {"dimension": 64, "num_epochs": 2, "num_uniform_negs": 50}
+    settings |= {"lr": 0.03, "regularization_coef": 0.001}  # the best of six on a small copy
     config = parse_config(BIGGRAPH | settings | {"entities": {"all": {"num_partitions": parts}}})
-    return {"epoch": timed(lambda: train(config))[1]}
+    seconds = timed(lambda: train(config))[1]
+    ranks = _biggraph_ranks(places, parts, config.num_epochs)
+    return {"train": seconds, "hits@10": np.mean(ranks <= 10), "mrr": np.mean(1 / ranks)}
+
+
+def _biggraph_ranks(places: Any, parts: int, version: int) -> Any:
+    """Filtered, among all entities: its own evaluation ranks within one part."""
+    import h5py
+
+    def vectors(part: int) -> Any:
+        with h5py.File(f"model/embeddings_all_{part}.v{version}.h5") as file:
+            return file["embeddings"][:]
+
+    with h5py.File(f"model/model.v{version}.h5") as file:
+        sides = [file[f"model/relations/0/operator/{side}"] for side in ("lhs", "rhs")]
+        turns = np.concatenate([side["real"][:] + 1j * side["imag"][:] for side in sides])
+    stored = np.load("queries.npz")
+    (entities, relations, answers), (owners, known) = stored["queries"].T, stored["known"].T
+    wanted, known = places[np.append(entities, answers)], places[known]
+    found = np.empty((len(wanted), 2 * turns.shape[1]), "f4")
+    for part in range(parts):
+        found[wanted % parts == part] = vectors(part)[wanted[wanted % parts == part] // parts]
+    real, imaginary = np.split(found[: len(entities)], 2, axis=1)
+    turned = (real + 1j * imaginary) * turns[relations]
+    queries = np.hstack([turned.real, turned.imag]).astype("f4")
+    own, ranks = (queries * found[len(entities) :]).sum(axis=1), np.ones(len(queries))
+    for part in range(parts):
+        table, here = vectors(part), known % parts == part
+        left_out, rows = owners[here], known[here] // parts
+        for first in range(0, len(table), 2**13):
+            beats = queries @ table[first : first + 2**13].T > own[:, None]
+            inside = (rows >= first) & (rows < first + 2**13)
+            beats[left_out[inside], rows[inside] - first] = False
+            ranks += [np.count_nonzero(row) for row in beats]
+    return ranks
 
 
 def fasttext(job: str) -> Figures:
