@@ -164,3 +164,14 @@ def test_ranks_against_a_sample_are_labelled():
     whole, few = (done.metrics["tasks"]["triples"][label] for label in ("all", "test"))
     assert (few["protocol"], few["candidates"]) == ("filtered, sampled", 31)
     assert few["mean_rank"] - 1 == pytest.approx((whole["mean_rank"] - 1) * 30 / 148, rel=0.4)
+
+
+def test_the_defaults_of_a_vast_graph_learn_a_planted_one(monkeypatch):
+    monkeypatch.setattr("starflow.training.presets._VAST", 10)
+    train = {"partitions": 2, "epochs": 20}
+    steps = [{"triples": {"path": GRAPH}}, "split", {"train": train}, "evaluate"]
+    done = starflow.run({"steps": steps})
+    settings = done.fit.settings
+    assert (settings.optimizer, settings.tasks["triples/relations"].weight) == ("adagrad-row", 0)
+    assert "probes" not in done.metrics["training"]
+    assert done.metrics["tasks"]["triples"]["test"]["hits@10"] > 0.9
