@@ -10,14 +10,23 @@ static uint64_t stir(uint64_t hash, uint64_t word) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* Up to 8 bytes as one word, distinct among strings of that size. A loop over them would branch
+ * wrongly at nearly every word's end. */
+static inline uint64_t word_of(const uint8_t *at, int64_t size) {
+    if (size < 4) return size ? (uint64_t)(at[0] | at[size / 2] << 8 | at[size - 1] << 16) : 0;
+    uint32_t first, last;
+    memcpy(&first, at, 4), memcpy(&last, at + size - 4, 4);
+    return (uint64_t)last << 32 | first;
+}
+
 static uint32_t hash_of(uint64_t seed, const uint8_t *at, int64_t size) {
-    uint64_t hash = stir(seed, (uint64_t)size), word;
-    for (; size >= 8; at += 8, size -= 8) {
-        memcpy(&word, at, 8);
-        hash = stir(hash, word);
-    }
-    for (word = 0; size > 0; size--) word = word << 8 | at[size - 1];
-    return (uint32_t)stir(stir(hash, word), seed);
+    uint64_t hash = stir(seed, (uint64_t)size);
+    for (; size > 8; at += 8, size -= 8) hash = stir(hash, word_of(at, 8));
+    return (uint32_t)stir(stir(hash, word_of(at, size)), seed);
+}
+
+static inline bool equal(const uint8_t *a, const uint8_t *b, int64_t size) {
+    return size > 8 ? !memcmp(a, b, (size_t)size) : word_of(a, size) == word_of(b, size);
 }
 
 /* The first cell from `at` on that is empty or has this hash. */
@@ -30,7 +39,7 @@ static int32_t settle(sf_index *x, uint32_t hash, const uint8_t *name, int64_t s
     int64_t at = probe(x, hash, hash);
     for (int32_t end; (end = x->cells[at].end); at = probe(x, at + 1, hash)) {
         int64_t start = x->offsets[end - 1];
-        if (x->offsets[end] - start == size && !memcmp(x->bytes + start, name, (size_t)size)) return end - 1;
+        if (x->offsets[end] - start == size && equal(x->bytes + start, name, size)) return end - 1;
     }
     if (!add) return -1;
     memcpy(x->bytes + x->offsets[x->count], name, (size_t)size);

@@ -1,7 +1,7 @@
 /* From texts to words, to the buckets of their n-grams, and to rows of the table. */
 #include "starflow.h"
 
-enum { LONGEST_NGRAM = 8 };
+enum { LONGEST_NGRAM = 8, AHEAD = 32 };
 
 /* Reads the character at `*at`, and moves past it. Broken UTF-8 never reads past `end`. */
 static inline uint32_t next_character(const uint8_t **at, const uint8_t *end) {
@@ -121,6 +121,7 @@ int64_t sf_rows(const int64_t *lists, const int32_t *words, const float *weights
         }
         if (!bucket_lists) continue;
         for (int64_t at = bucket_lists[i]; at < bucket_lists[i + 1]; at++) {
+            if (at + AHEAD < bucket_lists[count]) __builtin_prefetch(filled + buckets[at + AHEAD] / 32);
             uint32_t group = (uint32_t)buckets[at] / 32, bit = 1u << (uint32_t)buckets[at] % 32;
             sf_filled here = group < filled_count ? filled[group] : (sf_filled){0};
             rows[size] = here.row + ones(here.flags & (bit - 1));

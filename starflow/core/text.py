@@ -66,7 +66,9 @@ class BucketRows:
 
     def __init__(self, filled: Array, first_row: int) -> None:
         groups = np.zeros(filled.max(initial=0) // 32 + 1, _FILLED)
-        groups["flags"] = np.bincount(filled >> 5, 1 << (filled & 31), len(groups))
+        flags = np.zeros(32 * len(groups), bool)
+        flags[filled] = True
+        groups["flags"] = np.packbits(flags, bitorder="little").view("<u4")
         counts = np.bitwise_count(groups["flags"])
         groups["row"] = first_row + np.cumsum(counts, dtype=np.int64) - counts
         self.filled = ffi.from_buffer("sf_filled[]", groups), len(groups)

@@ -48,7 +48,7 @@ def _kinds(planes: int) -> bytes:
     return np.where(to_numpy(pc.utf8_is_space(characters)), SPACE, kinds).astype("u1").tobytes()
 
 
-def _split_into_words(texts: list[str]) -> Words:
+def _split_into_words(texts: Iterable[str]) -> Words:
     given = Strings.of(texts)
     if given.data.isascii():
         return Words.split(given, _ASCII_KINDS)
@@ -90,7 +90,9 @@ class Tokenizer(Options):
         if self.tokens != "unicode" or self.weights or self.normalize not in ("casefold", "none"):
             return self(as_names(texts)).to_words()
         # Here no rule looks at the runs between spaces, so they need not be found first.
-        return _split_into_words(texts if self.normalize == "none" else list(map(_folded, texts)))
+        if self.normalize == "none":
+            return _split_into_words(texts)
+        return _split_into_words(map(str.lower if all(map(str.isascii, texts)) else _folded, texts))
 
     @property
     def gives_words(self) -> bool:

@@ -26,10 +26,11 @@ def _of_list(request: Request, queries: Sequence[Any]) -> Columns:
     """What a plain list holds is what the model's task takes."""
     if not queries:
         raise StarflowError("there is no query to answer")
-    if all(isinstance(query, Mapping) for query in queries):
+    kinds = set(map(type, queries))
+    if all(issubclass(kind, Mapping) for kind in kinds):
         return {role: [query.get(role) for query in queries] for role in set().union(*queries)}
     spec = request.tasks.first(request.task, "predict").spec
-    several = [isinstance(query, list | tuple | set | np.ndarray) for query in queries]
+    several = [issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds]
     if spec.kind == "links" and spec.relations and all(several):
         if {len(query) for query in queries} != {3}:
             raise StarflowError("a query is (head, relation, tail), with None for one of them")
@@ -68,12 +69,13 @@ def _answers(request: Request, asked: Any) -> Any:
         shapes |= filled << bit
     for shape in np.unique(shapes):
         rows = np.flatnonzero(shapes == shape)
-        columns = {r: asked[r].take(rows) for bit, r in enumerate(roles) if shape >> bit & 1}
+        part = asked if len(rows) == len(asked) else asked.take(rows)
+        columns = {r: part[r] for bit, r in enumerate(roles) if shape >> bit & 1}
         if "items" in columns:
             columns["items"] = columns["items"].to_pylist()
         for chosen, answers in answer(request, columns):
-            part = answers.table()
-            parts.append(part.set_column(0, "query", [rows[chosen][to_numpy(part["query"])]]))
+            found = answers.table()
+            parts.append(found.set_column(0, "query", [rows[chosen][to_numpy(found["query"])]]))
     if not parts:
         raise StarflowError("there is no query to answer")
     if len(parts) == 1:
