@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from common import (
     STARFLOW,
@@ -33,6 +34,7 @@ from common import (
 
 import starflow
 import starflow_plugins
+from starflow.core import LEVELS
 from starflow.training import checkpoint
 
 PEAK = """
@@ -64,7 +66,10 @@ PLAIN = {"regularization": 0.05, "tasks": {"triples/relations": {"weight": 0}}}
 
 
 def peak(options: Namespace) -> None:
-    """Whole epochs, from data to model, beside a loop of bare multiply-adds on each core."""
+    """Whole epochs, from data to model, beside a loop of bare multiply-adds on each core.
+
+    The loop is on floats, and the count of products has a row of scores for each example.
+    """
     measured(
         "cc",
         "-O2",
@@ -79,12 +84,15 @@ def peak(options: Namespace) -> None:
             float(out.split()[0]) / s for out, s, _ in pool.map(measured, ["./peak"] * THREADS)
         )
     train = PLAIN | {"dim": 512, "negatives": 1024, "epochs": 3}
+    train |= {"shared_answers": 1, "coverage": 1}
+    floats = {"STARFLOW_CPU": [level for level in LEVELS if level != "bfloat16"][-1]}
     steps, rates = (
         [{"triples": {"path": options.data / "fb15k-237/train.tsv.gz"}}, {"train": train}],
         {},
     )
     for threads in (1, THREADS):
-        metrics = starflow.run({"steps": steps}, threads=threads).metrics
+        with patch.dict(os.environ, floats):
+            metrics = starflow.run({"steps": steps}, threads=threads).metrics
         rates[threads] = (
             6 * 512 * 1024 * metrics["training"]["examples"] / metrics["seconds"]["train"]
         )

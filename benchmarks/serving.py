@@ -58,12 +58,7 @@ async def clients(port: int, queries: Iterator[dict[str, str]]) -> list[tuple]:
 
 
 def is_same(answers: list[dict], predictions: list[starflow.Prediction]) -> bool:
-    """The last digits of a reranked score depend on how many queries were ranked with it."""
-    ours, theirs = (
-        {a["name"]: a["score"] for a in answers},
-        {p.name: p.score for p in predictions},
-    )
-    return ours.keys() == theirs.keys() and all(abs(ours[n] - theirs[n]) < 1e-5 for n in ours)
+    return [(a["name"], a["score"]) for a in answers] == [p[:2] for p in predictions]
 
 
 def load(options: argparse.Namespace) -> None:

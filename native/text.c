@@ -37,8 +37,10 @@ int64_t sf_split(const uint8_t *bytes, const int64_t *offsets, int64_t count, co
 
 static uint64_t word_hash(const uint8_t *bytes, const int64_t *offsets, int64_t word) {
     uint32_t hash = 2166136261u;
-    for (int64_t at = offsets[word]; at < offsets[word + 1]; at++)
-        hash = (hash ^ (uint32_t)(int8_t)bytes[at]) * 16777619u;
+    for (int64_t at = offsets[word]; at < offsets[word + 1]; at++) {
+        uint32_t extended = (uint32_t)(int8_t)bytes[at];
+        hash = (hash ^ extended) * 16777619u;
+    }
     return (uint64_t)(int32_t)hash;
 }
 

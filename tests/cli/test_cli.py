@@ -168,3 +168,14 @@ def test_the_installed_program_predicts_in_any_locale(folder):
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     found = subprocess.run([*program, "--relation", "knows"], capture_output=True, env=environment)
     assert (found.returncode, len(found.stdout.splitlines())) == (0, 12)
+
+
+def test_one_prediction_imports_no_step_and_prints_a_batchs_rows(trained):
+    program = [sys.executable, "-X", "importtime", "-m", "starflow", "predict", trained.folder.path]
+    query = ["--head", "person5", "--relation", "knows", "--format", "jsonl"]
+    found = subprocess.run([*program, *query], capture_output=True, text=True, check=True)
+    batch = trained.model.predict_many([("person5", "knows", None)])
+    rows = [json.loads(line) for line in found.stdout.splitlines()]
+    assert [row["name"] for row in rows] == batch["name"].to_pylist()
+    assert list(rows[0]) == batch.drop_columns(["query", "head", "relation", "tail"]).column_names
+    assert not {"starflow.workflow.step", "starflow.training"} & set(found.stderr.split())
