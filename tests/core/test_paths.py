@@ -139,7 +139,7 @@ def test_the_network_scores_and_steps_against_its_gradient(logistic, level):
     assert (np.sign(before - networks.weights[0])[places] == np.sign(slopes))[clear].all()
 
 
-def test_drawing_some_wrong_rows_still_learns_their_odds(level):
+def test_drawing_some_wrong_rows_still_learns_their_odds():
     """One feature marks the first row. It is right in half of the lists, against 99 others."""
     random, count = np.random.default_rng(0), 200
     features = np.zeros((count, 100, 80), np.int16)
