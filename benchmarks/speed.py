@@ -137,6 +137,8 @@ def features() -> dict[str, Feature]:
         "rerank": Feature(*ends, "links", (GRAPH, "rerank")),
         "evaluate": evaluating("links"),
         "evaluate, reranked": evaluating("reranked"),
+        "refit": Feature(*ends, steps=(GRAPH, {"train": MODELS["links"][3]}, "refit")),
+        "report": Feature(*queries, "links", (GRAPH, "report")),
         "calibrate": Feature(*ends, "links", (GRAPH, "calibrate")),
         "one link": one(*product, "links", **link),
         "one link, reranked": one(*product, "reranked", **link),
@@ -282,6 +284,11 @@ def overheads() -> dict[str, float]:
     return {"command": command_time(sys.executable, "-c", "import numpy"), "HTTP": bare}
 
 
+@cache
+def baseline_time(python: str, function: str) -> float:
+    return reported(python, BASELINES, function)["seconds"]
+
+
 def step_time(steps: list[Any]) -> float:
     seconds = starflow.run({"steps": steps}, out="run", overwrite=True).metrics["seconds"]
     name = steps[-1] if isinstance(steps[-1], str) else next(iter(steps[-1]))
@@ -314,7 +321,7 @@ def cells(feature: Feature, peers: str | None) -> list[str]:
     ours = dict(times(feature))
     found = {interface: duration(seconds) for interface, seconds in ours.items()}
     if python := peers if feature.baseline in PEERS else sys.executable:
-        theirs = reported(python, BASELINES, feature.function)["seconds"]
+        theirs = baseline_time(python, feature.function)
         found["baseline"] = f"{feature.baseline}: {duration(theirs)}"
         for interface, seconds in ours.items():
             ratio = seconds / (theirs + overheads().get(interface, 0))
@@ -338,12 +345,14 @@ def main() -> None:
         print("| --- " * 6 + "|")
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)
+            baseline_time.cache_clear()
             unpack(data, 100 if size == "small" else 1)
             for name, feature in features().items():
                 if re.search("|".join(options.rows), name):
                     print("|", " | ".join([name, *cells(feature, options.peers)]), "|", flush=True)
         print()
-    print(*(f"{name} costs any program {duration(s)}" for name, s in overheads().items()), sep="; ")
+    start, reply = map(duration, overheads().values())
+    print(f"Python with numpy starts in {start}, and a bare HTTP reply takes {reply}.")
 
 
 if __name__ == "__main__":
