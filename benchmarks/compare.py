@@ -13,9 +13,12 @@ from typing import Any
 
 from common import THREADS, Figures, lines, main, measured, reported, rows, save, show
 
+from starflow.core import LEVELS
+
 HERE = Path(__file__).absolute().parent
 FAST = {"preset": "fast"}
-LINKS = {"negatives": 256, "regularization": 0.05, "tasks": {"triples/relations": {"weight": 0}}}
+EQUAL = {"dim": 256, "epochs": 5, "negatives": 256, "regularization": 0.05}  # PyTorch-BigGraph's
+EQUAL |= {"tasks": {"triples/relations": {"weight": 0}}}
 SENTENCES = "-fileFormat labelDoc -dim 300 -negSearchLimit 100 -lr 0.05 -initRandSd 0.01 -epoch 30"
 
 # For each job: its data, its peers, the original's flags, and starflow's other settings.
@@ -25,7 +28,9 @@ JOBS: dict[str, tuple[str, list[str], str, dict[str, Any]]] = {
         ["biggraph", "pykeen"],
         "",
         {
-            "dim 256, 256 negatives": LINKS | {"dim": 256, "epochs": 5},
+            "equal settings": EQUAL,
+            "equal settings, avx512": EQUAL | {"cpu": "avx512"},
+            "equal settings, avx2": EQUAL | {"cpu": "avx2"},
             "fast": FAST,
             "fast, 2 epochs": FAST | {"epochs": 2},
         },
@@ -113,6 +118,7 @@ def compare(job: str, options: Namespace) -> None:
     commands = {
         f"starflow {name}".strip(): [sys.executable, HERE / "ours.py", job, json.dumps(own)]
         for name, own in ({"": {}} | settings).items()
+        if own.get("cpu", "baseline") in LEVELS
     }
     commands |= {
         peer: [options.peers, HERE / "peers.py", peer, job] for peer in peers if options.peers

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import STARFLOW, generated, main, measured, save, show, timed
+from common import STARFLOW, WORKFLOWS, generated, main, measured, save, show, timed
 
 import starflow
 from starflow_plugins.links.discover import Discover
@@ -37,7 +37,13 @@ def others(options: Namespace) -> None:
 
 def variations(options: Namespace) -> None:
     read = source(options, "fb15k-237")
-    show("fast", {"mrr": mrrs(read, train={"preset": "fast"})[0]})
+    words = [WORKFLOWS / "fb15k-237.yaml", "--data", options.data / "fb15k-237", "--out", "fast"]
+    _, seconds, memory = measured(*STARFLOW, "run", *words, "--set", "train.preset=fast")
+    metrics = json.loads(Path("fast/metrics.json").read_text())
+    test, costs = metrics["tasks"]["triples"]["test"], {"seconds": seconds, "memory": memory}
+    show(
+        "fast", {"mrr": test["mrr"], "vectors": test["vectors"]["mrr"]} | costs | metrics["seconds"]
+    )
     show("no direct links", {"mrr": mrrs(read, rerank={"direct_links": False})[0]})
 
 

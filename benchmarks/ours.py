@@ -1,6 +1,7 @@
 """starflow's side of compare.py: ours.py JOB TRAIN_OPTIONS_AS_JSON. It prints one JSON line."""
 
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -28,6 +29,8 @@ JOBS: dict[str, tuple[str, dict[str, Any], str]] = {  # the adapter, its options
 def figures(job: str, train: dict[str, Any]) -> Figures:
     """`seconds` is from file to model; on the knowledge graph, training alone, as for the peers."""
     adapter, options, metric = JOBS[job]
+    if "cpu" in train:
+        os.environ["STARFLOW_CPU"] = train.pop("cpu")
     reading, linked = options | {"train": "train.txt"}, adapter == "triples"
     last: dict[str, Any] = {"correlate": {"path": "test.txt"}}
     if job != "words":
@@ -46,7 +49,8 @@ def figures(job: str, train: dict[str, Any]) -> Figures:
         again = timed(
             lambda: starflow.train(
                 adapter, "train.txt", threads=THREADS, rerank=False, **options, **train
-            )
+            ),
+            repeats=3,
         )
         return {"quality": result[metric], "seconds": again[1]}
     seconds = run.metrics["seconds"]

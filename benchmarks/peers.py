@@ -190,9 +190,17 @@ def _listens() -> tuple[Any, list[tuple[int, int]], list[tuple[int, int]]]:
 
 def implicit(job: str) -> Figures:
     from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
 
-    model = AlternatingLeastSquares(128, 50, 10, iterations=15, num_threads=THREADS, random_state=0)
-    seconds = timed(lambda: model.fit(_listens()[0], show_progress=False))[1]
+    def fitted() -> Any:
+        als = AlternatingLeastSquares(
+            128, 50, 10, iterations=15, num_threads=THREADS, random_state=0
+        )
+        als.fit(_listens()[0], show_progress=False)
+        return als
+
+    with threadpool_limits(1, "blas"):  # as its manual advises
+        model, seconds = timed(fitted, 3)
     return {
         "quality": hits_at_10(model.user_factors @ model.item_factors.T, *_listens()[1:]),
         "seconds": seconds,

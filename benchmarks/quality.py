@@ -3,6 +3,7 @@
 import json
 import zlib
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,12 @@ from common import STARFLOW, WORKFLOWS, lines, main, measured, rows, save, show,
 import starflow
 
 SEEDS = {"fb15k-237": 1, "wn18rr": 1, "fb15k": 1, "codex-s": 3, "umls": 3}
+RECORDS = {"fb15k-237": 1, "wn18rr": 1}
 MISS = {"evaluate": {"unseen": "miss"}}
 
 
-def quality(options: Namespace, folder: str = "") -> None:
-    for name, seeds in SEEDS.items():
+def quality(options: Namespace, folder: str = "", graphs: Mapping[str, int] = SEEDS) -> None:
+    for name, seeds in graphs.items():
         results = []
         for seed in range(seeds):
             words = [
@@ -28,7 +30,8 @@ def quality(options: Namespace, folder: str = "") -> None:
                 f"seed={seed}",
             ]
             _, seconds, memory = measured(*STARFLOW, "run", *words, "--out", "run", "--overwrite")
-            test = json.loads(Path("run/metrics.json").read_text())["tasks"]["triples"]["test"]
+            metrics = json.loads(Path("run/metrics.json").read_text())
+            test = metrics["tasks"]["triples"]["test"]
             results.append(
                 {
                     "mrr": test["mrr"],
@@ -37,6 +40,7 @@ def quality(options: Namespace, folder: str = "") -> None:
                     "seconds": seconds,
                     "memory": memory,
                 }
+                | metrics["seconds"]
             )
         show(
             f"{folder or 'default'} {name}",
@@ -134,17 +138,22 @@ def growth(options: Namespace) -> None:
 
 
 def partitions(options: Namespace) -> None:
-    """The default settings, with the weight that their probes choose. A worker has one thread."""
-    train = {"regularization": 0.04}
-    for parts, workers in ((1, 1), (8, 1), (8, 2)):
-        own = {"train": train | {"partitions": parts, "workers": workers}}
-        steps = [{"triples": {"path": options.data / "fb15k-237"}}, own, MISS]
+    """With default settings. A worker has one thread, and the number of workers changes nothing."""
+    for name, parts, workers in [
+        ("wordnet", 1, 1),
+        ("wordnet", 8, 2),
+        ("fb15k-237", 1, 1),
+        ("fb15k-237", 8, 1),
+        ("fb15k-237", 8, 2),
+    ]:
+        train = {"train": {"partitions": parts, "workers": workers}}
+        steps = [{"triples": {"path": options.data / name}}, train, MISS]
         run = starflow.run({"steps": steps}, threads=2 if parts == 1 else workers)
         figures = {
             "mrr": run.metrics["tasks"]["triples"]["test"]["mrr"],
             "checksum": zlib.crc32(run.model.vectors()),
         }
-        show(f"{parts} parts, {workers} workers", figures | run.metrics["seconds"])
+        show(f"{name}, {parts} parts, {workers} workers", figures | run.metrics["seconds"])
 
 
 def audit(options: Namespace) -> None:
@@ -157,6 +166,6 @@ if __name__ == "__main__":
     jobs = [reviews, rdf, calibration, discovery, glosses, growth, partitions, audit]
     main(
         __doc__,
-        {"defaults": quality, "records": lambda o: quality(o, "records")}
+        {"defaults": quality, "records": lambda o: quality(o, "records", RECORDS)}
         | {j.__name__: j for j in jobs},
     )
