@@ -321,6 +321,8 @@ def cells(feature: Feature, peers: str | None) -> list[str]:
     ours = dict(times(feature))
     found = {interface: duration(seconds) for interface, seconds in ours.items()}
     if python := peers if feature.baseline in PEERS else sys.executable:
+        if feature.baseline.startswith("numpy"):
+            built("links")  # it works on this model's vectors
         theirs = baseline_time(python, feature.function)
         found["baseline"] = f"{feature.baseline}: {duration(theirs)}"
         for interface, seconds in ours.items():
