@@ -70,7 +70,7 @@ def attainable(entities: int) -> float:
 def workflow(*steps: Any) -> Figures:
     """The metrics of a run in a process of its own, with its peak memory."""
     Path("large.yaml").write_text(json.dumps({"steps": steps}))
-    _, _, memory = measured(*STARFLOW, "run", "large.yaml", "--out", "run")
+    _, _, memory = measured(*STARFLOW, "run", "large.yaml", "--out", "run", "--overwrite")
     return json.loads(Path("run/metrics.json").read_text()) | {"peak MB": memory}
 
 
