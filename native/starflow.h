@@ -88,6 +88,7 @@ typedef struct {
     const int32_t *items;
     const double *cumulative; /* count + 1 values rising from 0 to 1; NULL takes every item */
     int32_t negatives;        /* how many are drawn for a chunk */
+    const float *corrections; /* by item, what SF_SOFTMAX takes off its score as an answer; or NULL */
 } sf_candidates;
 
 typedef struct {

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     int32_t key;
-    float weight, score, pull; /* the last is the loss's gradient for its score */
+    float weight, score, correction, pull; /* the last is the loss's gradient for its score */
 } answer;
 
 typedef struct {
@@ -20,6 +20,8 @@ typedef struct {
     float weight; /* of all its answers */
     answer answers[SF_MOST_ANSWERS];
 } example;
+
+INLINE float logit(const answer *a, float sharpness) { return a->score * sharpness - a->correction; }
 
 INLINE vec logits(const float *scores, negative_set r, int64_t j, const example *e, float sharpness) {
     vec x = load(scores + j) * sharpness - load(r.offsets + j);
@@ -31,7 +33,7 @@ INLINE vec logits(const float *scores, negative_set r, int64_t j, const example 
 INLINE float softmax(const sf_objective *o, float *scores, negative_set r, example *e) {
     float sharpness = 1 / o->scoring.temperature, odds[SF_MOST_ANSWERS], answered = 0, loss = 0;
     vec top = splat(-NEVER), sum = {0};
-    for (int a = 0; a < e->count; a++) top = MAXIMUM(top, splat(e->answers[a].score * sharpness));
+    for (int a = 0; a < e->count; a++) top = MAXIMUM(top, splat(logit(&e->answers[a], sharpness)));
     EACH_VECTOR(j, r.n) {
         vec x = logits(scores, r, j, e, sharpness);
         store(scores + j, x);
@@ -46,14 +48,14 @@ INLINE float softmax(const sf_objective *o, float *scores, negative_set r, examp
     for (int a = 0; a < e->count; a++) {
         bool repeated = false;
         for (int b = 0; b < a; b++) repeated |= e->answers[b].key == e->answers[a].key;
-        answered += odds[a] = repeated ? 0 : expf(e->answers[a].score * sharpness - shift);
+        answered += odds[a] = repeated ? 0 : expf(logit(&e->answers[a], sharpness) - shift);
     }
     float others = total(sum), step = sharpness / (others + answered);
     scale(scores, scores, e->weight * step, r.n);
     for (int a = 0; a < e->count; a++) {
         answer *this = &e->answers[a];
         this->pull = step * ((e->weight - this->weight) * odds[a] - this->weight * (others + (answered - odds[a])));
-        loss += this->weight * (shift - this->score * sharpness);
+        loss += this->weight * (shift - logit(this, sharpness));
     }
     return loss + e->weight * logf(others + answered);
 }

@@ -123,6 +123,7 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
         e->count = r->answers > 1 ? (int)(p.end - p.first) : 1, e->weight = 0;
         for (int a = 0; a < e->count; a++, p.pivot++) {
             e->answers[a].key = answer_key(r, p);
+            e->answers[a].correction = t->candidates.corrections ? t->candidates.corrections[e->answers[a].key] : 0;
             e->weight += e->answers[a].weight = t->objective.weight * list_weight(r->members, p.pivot);
             x[RIGHT + a] = draw_right(t, e->answers[a].key, p, &w->list, &random);
         }

@@ -111,12 +111,16 @@ class Trainer:
         chunks = math.ceil(batch / o.chunk)
         chunk, negatives = math.ceil(batch / chunks), o.negatives
         self.steps = math.ceil(queries * o.coverage / batch)
-        cumulative = None
+        keys = count if records.pairing == "one-rest" else limit
+        cumulative = corrections = None
         if o.loss == "softmax" and negatives >= len(candidates):
             negatives, chunk, chunks = len(candidates), batch, 1
         else:
             shares = (counts / counts.max()) ** o.frequency_power
             cumulative = np.concatenate([[0.0], np.cumsum(shares) / shares.sum()])
+            if o.correct_sampling and o.correct_answers:
+                corrections = np.zeros(keys, np.float32)
+                corrections[candidates] = np.log(shares * (negatives / shares.sum()))
         left, right = records.terms(o)
         moved = batch * (left + right * shared) + negatives * right * chunks
         self.step_work = table.stride * (6 * batch * negatives + 3 * MEMORY_COST * moved)
@@ -148,11 +152,10 @@ class Trainer:
             },
             "candidates": {
                 "count": len(candidates),
-                "items": ids(
-                    candidates, len(counts), count if records.pairing == "one-rest" else limit
-                ),
+                "items": ids(candidates, len(counts), keys),
                 "cumulative": pointer(cumulative, "f8", len(counts) + 1),
                 "negatives": negatives,
+                "corrections": pointer(corrections, "f4", keys),
             },
             "objective": {
                 "scoring": scoring_struct(o),

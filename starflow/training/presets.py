@@ -85,6 +85,8 @@ def _vast_triples(size: TaskSize) -> Recipe:
         "dim": max(size.dim(128, 512, 1024) >> (size.candidates > 4 * _VAST), 64),
         "optimizer": "adagrad-row",
         "negatives": size.pick(128, 192, 512),
+        "frequency_power": 0.75,
+        "correct_answers": True,
         "learning_rate": 0.5,
         "regularization": 0.03,
     }

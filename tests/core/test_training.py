@@ -8,6 +8,7 @@ import pytest
 
 import naive
 from starflow import core
+from starflow.arrays.ragged import Ragged
 from starflow.core.objective import Objective
 from starflow.training.tasks import task_of
 
@@ -155,3 +156,18 @@ resource.setrlimit(resource.RLIMIT_AS, (used + 2**27, used + 2**27))
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 1
     assert error in result.stderr.splitlines()[-1]
+
+
+def test_corrected_answers_learn_their_frequencies_from_one_negative():
+    """With every score corrected, the best scores are the log odds for any number of negatives."""
+    counts = np.array([800, 400, 200, 100, 100])
+    answers = np.repeat(np.arange(5, dtype=np.int32), counts)
+    records = core.RecordArrays(Ragged.singles(answers), inputs=np.full(len(answers), 5, np.int32))
+    space = naive.space_of(np.array([[0.0]] * 5 + [[1.0]]))
+    o = Objective(negatives=1, batch=16, chunk=1, frequency_power=1, correct_answers=True)
+    optimizer = core.Optimizer("sgd", frozen=(np.arange(6) == 5).astype(np.uint8))
+    trainer = core.Trainer(space, records, np.arange(5, dtype=np.int32), counts, o, optimizer)
+    for epoch in range(20):
+        trainer.train(epoch, range(trainer.steps), (0.05 / (epoch + 1),) * 2, 1)
+    odds = np.exp(space.vectors[:5, 0])
+    assert odds / odds.sum() == pytest.approx(counts / counts.sum(), rel=0.1)
