@@ -81,6 +81,7 @@ def ours(options: Namespace) -> None:
         {"triples": {"train": "train.tsv", "test": "test.tsv"}},
         "train",
         "evaluate",
+        {"discover": {"relations": "3", "heads": [str(head) for head in range(100)]}},
         {"export": {"path": "vectors.parquet"}},
     )
     training = {name: metrics["training"].get(name) for name in ("epochs", "partitions")}

@@ -56,8 +56,8 @@ class Objective(Scoring):
     correct_sampling: bool = True
     """Whether `softmax` corrects for how often each negative is sampled (the log-Q correction)."""
     correct_answers: bool = False
-    """Whether that correction is also made to the true answer. It keeps popular answers on top when
-    the negatives are a tiny share of the candidates."""
+    """Whether that correction is also made to the true answer. It keeps popular answers on top,
+    which helps ratings, and graphs whose negatives are a tiny share of the entities."""
     gradient: Literal["exact", "original"] = "exact"
     """With `original`, the gradient ignores that bags are normalised, as in StarSpace's code."""
     regularizer: Literal["n3", "l2"] = "n3"

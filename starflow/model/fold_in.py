@@ -15,7 +15,7 @@ from starflow.model.link_predictor import LinkPredictor
 from starflow.model.queries import Queries
 
 _MOST = 20_000  # users, and items, that the covariances are taken from
-_SPREAD = 4  # training's regulariser draws users closer together than they are
+_SPREAD = 5  # training's regulariser draws users closer together than they are
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,24 @@ from functools import cache
 
 import numpy as np
 
+from starflow.arrays import blockwise
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import is_among, run_starts
-from starflow.arrays.ragged import Ragged, offsets_of
+from starflow.arrays.ragged import Ragged
 from starflow.data.names import as_names
 from starflow.data.schema import TYPE
 from starflow.model.embeddings import Embeddings
-from starflow.model.known import Links
+from starflow.model.known import NO_RELATION, KnownFacts, Links
 from starflow.model.schema import TaskSchema
 from starflow.model.specs import LinkSpec, Side
 
 _DISJOINT = 8  # two roles exclude each other if chance would have given so many both, and none has
+
+
+def _sets(owners: Array, count: int, items: Array) -> Ragged:
+    """Each owner's distinct items, in order. Known facts are sorted a block at a time."""
+    pairs = KnownFacts.of(Links(owners, np.broadcast_to(np.int32(NO_RELATION), len(owners)), items))
+    return Ragged(pairs.queries.searchsorted(np.arange(count + 1) << 32), pairs.answers)
 
 
 class Types:
@@ -32,15 +39,16 @@ class Types:
         (type_row,) = model.vocabulary.find("relation", as_names([TYPE]))
         typed = links.having(type_row) if type_row >= 0 else Links.stacked([])
         firsts = links.where(lambda block: run_starts(block.left) | run_starts(block.relation))
-        keys = np.unique(
-            np.append(firsts.left, typed.left).astype(np.int64) << 32
-            | np.append(firsts.relation, typed.right) + 1
+        owners, roles = blockwise.joined(
+            [(firsts.left, firsts.relation), (typed.left, typed.right)]
         )
-        owners, roles = keys >> 32, keys.astype(np.int32)
-        self._ids = np.flatnonzero(np.bincount(roles)) - 1  # each role's row, in order
-        codes = self._ids.searchsorted(roles - 1).astype(np.int32)
-        self._roles = Ragged(offsets_of(np.bincount(owners, minlength=rows)), codes)
-        self._holders = Ragged.grouped(codes, len(self._ids), owners)
+        roles = blockwise.apply(lambda block: block + 1, roles)
+        self._ids = np.flatnonzero(blockwise.counts(roles)) - 1  # each role's row, in order
+        codes = blockwise.apply(lambda block: self._ids.searchsorted(block - 1).astype("i4"), roles)
+        self._roles, self._holders = (
+            _sets(owners, rows, codes),
+            _sets(codes, len(self._ids), owners),
+        )
         self._entities = np.count_nonzero(self._roles.sizes)
         self._shares, self.of = cache(self._shares_of), cache(self._of)
 
@@ -75,9 +83,11 @@ class Types:
         fits[self._schema.fitting(relation, side)] = True
         if not fits.any():
             shares, excludes, _ = self._shares(role)
-            fits[self._roles.sizes == 0] = True  # known by their words alone
-            fits[self._holders.take(np.flatnonzero(shares)).items] = True
-            fits[self._holders.take(np.flatnonzero(excludes)).items] = False
+            # Each role says nothing (0), yes (1) or no (2), and the highest stands.
+            votes = np.where(excludes, 2, shares > 0).astype(np.int8)
+            votes = blockwise.apply(votes.take, self._roles.items)
+            fits = self._roles.sizes == 0  # known by their words alone
+            fits[~fits] = np.maximum.reduceat(votes, self._roles.offsets[:-1][~fits]) == 1
         fits[self._holding(role)] = True
         return np.flatnonzero(fits[span.start : span.stop]).astype(np.int32) + span.start
 

@@ -119,6 +119,7 @@ def _pairs(size: TaskSize) -> Recipe:
         "epochs": size.epochs(5.5, 7.5, 10),
         "negatives": size.pick(512, 512, 1024),
         "shared_answers": size.pick(4, 4, 2),
+        "correct_answers": True,
         "batch": size.batch(48),
         "init_scale": size.pick(0.08, 0.08, 0.05),
         "initial_sum": 0.3,

@@ -31,8 +31,8 @@ class TrainSettings(Options):
     init_scale: NonNegative = 0.01
     """The standard deviation of the random initial vectors."""
     init_identity: NonNegative = 0.0
-    """1 initialises relations as the identity, which helps a huge graph trained for only one or two
-    epochs. With more epochs, random initialisation (0) ranks far better."""
+    """1 initialises relations as the identity, which can help a run of only one or two epochs. With
+    more epochs, random initialisation (0) ranks far better."""
     tables: Literal["shared", "separate"] = "shared"
     """With `separate`, a name has one vector for use in queries and another as an answer."""
     emphasis: Annotated[int, Field(ge=1, le=100)] = 1
