@@ -1,4 +1,4 @@
-"""The base of everything that users set, and the options that the C core takes."""
+"""The base of everything that users set."""
 
 from typing import Annotated, Self
 

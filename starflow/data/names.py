@@ -41,7 +41,7 @@ def _from_arrow(values: Any) -> Names:
     numbers = values.cast(pa.float64())
     is_id = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
     ids = pc.if_else(is_id, numbers, 0).cast(pa.int64(), safe=False).cast(TEXT)
-    return pc.if_else(is_id, ids, values.cast(TEXT))  # as `spelt` does
+    return pc.if_else(is_id, ids, values.cast(TEXT))  # as `as_text` does
 
 
 def _from_array(values: Any) -> Any:
@@ -49,7 +49,8 @@ def _from_array(values: Any) -> Any:
 
 
 def _spell(value: object) -> str | None:
-    return None if value is None or value != value else as_text(value)
+    same = value == value  # false of NaN and NaT; of pandas' NA, not even a flag
+    return as_text(value) if value is not None and (same is True or same is np.True_) else None
 
 
 def as_text(value: object) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from starflow import core
 from starflow.arrays.blockwise import Array
+from starflow.arrays.pairs import packed
 from starflow.arrays.ragged import Ragged, spans
 from starflow.core import Scoring
 
@@ -72,5 +73,5 @@ def lists_of(runs: core.Runs | None, count: int, candidates: int) -> Ragged:
 
 def runs_of(lists: Ragged) -> core.Runs:
     """Lists of places, sorted for the ranker."""
-    ordered = np.sort(lists.owners.astype(np.int64) << 32 | lists.items)
+    ordered = np.sort(packed(lists.owners, lists.items))
     return core.Runs(ordered.astype(np.int32), lists.offsets[:-1], lists.offsets[1:])

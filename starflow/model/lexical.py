@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import mixed, run_starts
+from starflow.arrays.pairs import packed
 from starflow.arrays.ragged import Ragged
 from starflow.data.bags import Bags
 from starflow.data.names import hashes, to_numpy
@@ -47,7 +48,7 @@ class Postings:
 
     @classmethod
     def of(cls, documents: Ragged) -> "Postings":
-        keys = documents.items.astype(np.int64) << 32 | documents.owners
+        keys = packed(documents.items, documents.owners)
         return cls._of_keys(*np.unique(keys, return_counts=True), documents.sizes)
 
     @classmethod

@@ -176,7 +176,7 @@ class Model(Embeddings):
 
     def score(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:
         """For each (head, relation, tail) or (head, tail), a log-probability. Higher is likelier,
-        and scores compare across facts."""
+        and scores compare across facts. `facts` may also be a table with those columns."""
         return routing.measure(self.tasks, facts, task, LinkPredictor.score)
 
     def probabilities(self, facts: Iterable[Sequence[Any]], task: str | None = None) -> Array:

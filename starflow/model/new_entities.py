@@ -16,6 +16,7 @@ from starflow.errors import StarflowError
 from starflow.model.embeddings import Embeddings
 from starflow.model.known import KnownFacts, Links
 from starflow.model.link_predictor import LinkPredictor
+from starflow.model.requests import by_role
 from starflow.model.vocabulary import Vocabulary
 
 
@@ -31,10 +32,10 @@ def extended(
 ) -> AnyModel:
     """A new entity points where its words do, and where the queries that it answers do. It is as
     long as the median entity, so that it competes as an answer too."""
-    namespace, old, rows = task.namespace("tail"), model.vocabulary, list(facts)
-    if rows and ({len(row) for row in rows} != {3} or not task.spec.relations):
+    namespace, old = task.namespace("tail"), model.vocabulary
+    columns = {role: as_names(names) for role, names in by_role(facts).items()}
+    if len(columns["head"]) and not ("relation" in columns and task.spec.relations):
         raise StarflowError("a newcomer's facts are (head, relation, tail), for a task on triples")
-    columns = {role: as_names([row[i] for row in rows]) for i, role in enumerate(ROLES)}
     named = as_names([*texts, *columns["head"].to_pylist(), *columns["tail"].to_pylist()])
     unknown = old.lookup(namespace, named) < 0
     if not unknown[: len(texts)].all():
@@ -60,7 +61,7 @@ def extended(
         owners = vocabulary.lookup(namespace, as_names(list(texts))) - first
         sums[owners] += _units(table.embed(bags, Scoring(), model.threads))
     links = Links.stacked([])
-    if rows:
+    if len(columns["head"]):
         ends = [
             vocabulary.require("relation" if r == "relation" else namespace, columns[r])
             for r in ROLES

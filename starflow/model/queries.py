@@ -41,7 +41,7 @@ class Queries:
         answers: Ragged | None = None,
         **wanted: Any,
     ) -> core.Ranking:
-        """`core.rank`, in batches, so that the queries' vectors take bounded memory."""
+        """`core.rank_vectors`, in batches, so that the queries' vectors take bounded memory."""
         count, step = len(self.sides), _QUERY_FLOATS // table.stride + 1
         if count <= step:
             vectors = table.embed(self.sides, scoring, threads, self.relations)

@@ -58,7 +58,14 @@ def _table(request: Request, queries: Any) -> Any:
         baskets = given["items"]
         baskets = baskets.to_pylist() if hasattr(baskets, "to_pylist") else baskets
         given["items"] = Bags.of(() if each is None else each for each in baskets).to_arrow()
-    return pa.table({role: c if role == "items" else column(c) for role, c in given.items()})
+    columns = {role: c if role == "items" else column(c) for role, c in given.items()}
+    count = max(map(len, columns.values()))
+    for role, each in columns.items():
+        if isinstance(given[role], str):  # as in a data frame, a lone value fills its column
+            columns[role] = pa.repeat(each[0], count)
+        elif len(each) != count:
+            raise StarflowError(f"the queries have {count} rows, but `{role}` has {len(each)}")
+    return pa.table(columns)
 
 
 def _answers(request: Request, asked: Any) -> Any:

@@ -30,6 +30,22 @@ def column(values: Iterable[Any]) -> Names:
     return as_names([values] if isinstance(values, str) else values)
 
 
+def by_role(facts: Any) -> Columns:
+    """Facts as columns. A table's go by name where they are named for the roles, else by place."""
+    if isinstance(facts, Mapping) or hasattr(facts, "columns"):
+        headings = getattr(facts, "column_names", None) or list(getattr(facts, "columns", facts))
+        named = {str(heading).lower(): facts[heading] for heading in headings}
+        if {"head", "tail"} <= named.keys():
+            named = {role: named[role] for role in ROLES if role in named}
+        facts = zip(*(column(each).to_pylist() for each in named.values()), strict=True)
+    rows = list(facts)
+    widths = {0 if isinstance(row, str | Mapping) else len(row) for row in rows}
+    if widths - {3} and widths != {2}:
+        raise StarflowError("give a list of (head, relation, tail), or of (head, tail)")
+    roles = ("head", "tail") if widths == {2} else ROLES
+    return {role: [row[i] for row in rows] for i, role in enumerate(roles)}
+
+
 def texts_of(values: Iterable[Any]) -> list[str]:
     if isinstance(values, list) and set(map(type, values)) <= {str}:
         return values

@@ -9,6 +9,7 @@ import numpy as np
 from starflow import core
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import is_among
+from starflow.arrays.pairs import packed
 from starflow.arrays.ragged import Ragged
 from starflow.model.candidates import Candidates, lists_of, runs_of
 from starflow.model.queries import Queries
@@ -39,10 +40,6 @@ class Rescorer:
         have moved, so nothing is copied unasked."""
 
 
-def _keys(owners: Array, places: Array) -> Array:
-    return owners.astype(np.int64) << 32 | places
-
-
 def merged(
     shortlists: Shortlists,
     queries: Queries,
@@ -57,8 +54,8 @@ def merged(
     listed = replace(shortlists.best, items=places)
     listed = listed.keep((places >= 0) & (places != excluded[listed.owners]))
     known = lists_of(queries.known, count, len(among))
-    known_keys = _keys(known.owners, known.items)
-    shown = listed.keep(~is_among(_keys(listed.owners, listed.items), known_keys))
+    known_keys = packed(known.owners, known.items)
+    shown = listed.keep(~is_among(packed(listed.owners, listed.items), known_keys))
 
     def others(rows: Array, hidden: Ragged, right: Ragged | None, top: int) -> core.Ranking:
         return search(replace(queries.take(rows), known=runs_of(hidden.take(rows))), right, top)
@@ -76,7 +73,7 @@ def merged(
         return core.Ranking(np.zeros(0, core.STANDING), top, scores, np.empty(0))
 
     standings, owners = np.zeros(len(answers.items), core.STANDING), answers.owners
-    keys, listed_keys = _keys(owners, answers.items), _keys(listed.owners, listed.items)
+    keys, listed_keys = packed(owners, answers.items), packed(listed.owners, listed.items)
     order = np.argsort(listed_keys)
     inside = is_among(keys, listed_keys[order])
     found = listed.all_weights[order[listed_keys.searchsorted(keys[inside], sorter=order)]]
@@ -94,7 +91,7 @@ def merged(
     standings["score"][~inside] = rest_standings["score"] + shortlists.offsets[outside.owners]
     standings["left_out"] = known.sizes[owners] - is_known
     itself = excluded[owners]
-    standings["left_out"] += (itself >= 0) & ~is_among(_keys(owners, itself), known_keys)
+    standings["left_out"] += (itself >= 0) & ~is_among(packed(owners, itself), known_keys)
     return core.Ranking(standings, top, scores, np.empty(0))
 
 

@@ -7,14 +7,13 @@ import numpy as np
 
 from starflow.arrays.blockwise import Array
 from starflow.arrays.keys import groups
-from starflow.data.facts import ROLES
 from starflow.data.names import as_names
 from starflow.errors import StarflowError
 from starflow.model.known import Links
 from starflow.model.link_predictor import LinkPredictor
 from starflow.model.probabilities import Probabilities
 from starflow.model.reasons import Explanation, Reasons
-from starflow.model.requests import Columns, top
+from starflow.model.requests import Columns, by_role, top
 from starflow.model.tasks import Tasks
 
 Notes = dict[int, str]  # by row, why a query has no answer
@@ -72,16 +71,11 @@ def measure(
     shape: tuple[int, ...] = (),
 ) -> Array:
     """For each fact a number, or an array of `shape`, from the task that learned its relation."""
-    rows = list(facts.itertuples(index=False) if hasattr(facts, "itertuples") else facts)
-    widths = {0 if isinstance(row, str) else len(row) for row in rows}
-    if widths - {3} and widths != {2}:
-        raise StarflowError("give a list of (head, relation, tail), or of (head, tail)")
-    if widths == {2}:
+    given = by_role(facts)
+    if "relation" not in given:
         task = tasks.links(task, "score a link without a relation", lambda s: not s.relations).name
-    roles = ("head", "tail") if widths == {2} else ROLES
-    scores = np.empty((len(rows), *shape))
-    if rows:
-        given = {role: [row[i] for row in rows] for i, role in enumerate(roles)}
+    scores = np.empty((len(given["head"]), *shape))
+    if len(scores):
         for scorer, chosen, links in route(tasks, task, given):
             scores[chosen] = how(scorer, links)
     return scores

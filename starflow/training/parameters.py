@@ -17,6 +17,8 @@ from starflow.training.settings import TrainSettings
 from starflow.training.training_set import TrainingSet
 from starflow.training.vocabulary_builder import VocabularyBuilder
 
+EXAMPLE_BYTES = 80  # at the peak of sorting a task's examples
+
 
 @dataclass(frozen=True)
 class WarmStart:
@@ -60,13 +62,20 @@ def bytes_needed(training_set: TrainingSet, settings: TrainSettings, copies: int
     return table * (1 + copies + (settings.optimizer == "adagrad")) + max(steps)
 
 
+def grouping_bytes(training_set: TrainingSet, settings: TrainSettings) -> int:
+    """What a trainer needs while it groups its examples by query."""
+    shared = [name for name, o in settings.tasks.items() if o.shared_answers > 1]
+    return EXAMPLE_BYTES * sum(len(training_set.tasks[n].records.members.items) for n in shared)
+
+
 def require_memory(training_set: TrainingSet, settings: TrainSettings, copies: int) -> None:
-    need, have = bytes_needed(training_set, settings, copies), machine.memory()
+    need = bytes_needed(training_set, settings, copies) + grouping_bytes(training_set, settings)
+    have = machine.memory()
     if need > have:
         raise StarflowError(
             f"training {training_set.vocabulary.rows:,} names at dim {settings.dim} needs about "
             f"{need / 1e9:,.1f} GB, and this process may use {have / 1e9:,.1f} GB; lower `dim`, "
-            "`batch` or `negatives`, or set `optimizer: adagrad-row`"
+            "`batch` or `negatives`, or set `optimizer: adagrad-row` or `shared_answers: 1`"
         )
 
 

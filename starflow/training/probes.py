@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from starflow import core, machine
 from starflow.training.in_memory import InMemoryTraining
-from starflow.training.parameters import bytes_needed
+from starflow.training.parameters import bytes_needed, grouping_bytes
 from starflow.training.settings import TrainSettings
 from starflow.training.training_set import TrainingSet
 from starflow.training.validation import Validation
@@ -40,7 +40,8 @@ def _probe_settings(settings: TrainSettings, examples: int) -> TrainSettings:
 def can_probe(training_set: TrainingSet, settings: TrainSettings) -> bool:
     """A probe holds a whole table, so beside `partitions` it may take only a little memory."""
     room = min(machine.memory() / 2, _BESIDE_PARTS if (settings.partitions or 1) > 1 else math.inf)
-    return bytes_needed(training_set, _probe_settings(settings, 1), 0) <= room
+    table = bytes_needed(training_set, _probe_settings(settings, 1), 0)
+    return table + grouping_bytes(training_set, settings) <= room
 
 
 def choose_regularization(

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import planted
@@ -49,6 +50,24 @@ def test_scores_compare_across_queries(model):
     true = model.score([(f"person{i}", "lives_in", f"town{i % 12}") for i in range(60)])
     false = model.score([(f"person{i}", "works_at", f"firm{(i + 1) % 12}") for i in range(60)])
     assert false.max() < true.min() <= true.max() < 0
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame, pa.table])
+def test_a_table_of_facts_is_read_by_its_headings(model, table):
+    facts = [("person1", "knows", "person2"), ("person3", "lives_in", "town3")]
+    heads, relations, tails = map(list, zip(*facts, strict=True))
+    named = {"Tail": tails, "note": ["", ""], "relation": relations, "head": heads}
+    for columns in (named, {"s": heads, "p": relations, "o": tails}):
+        assert model.score(table(columns)).tolist() == model.score(facts).tolist()
+    assert "new" in model.extended(facts=table(named | {"head": ["new", "new"]})).names()
+
+
+def test_a_lone_value_fills_its_column_of_queries(model):
+    heads = ["person1", "person2"]
+    expected = model.predict_many([(head, "knows", pd.NA) for head in heads])["name"]
+    assert model.predict_many({"head": heads, "relation": "knows"})["name"] == expected
+    with pytest.raises(StarflowError, match="2 rows, but `relation` has 1"):
+        model.predict_many({"head": heads, "relation": ["knows"]})
 
 
 def test_names_vectors_and_neighbors(model):

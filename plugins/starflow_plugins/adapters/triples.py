@@ -111,7 +111,7 @@ class TriplesAdapter(EndpointOptions, TimeOptions, TableOptions, SplitAdapter):
         """`path` may also be an endpoint's address, or a store."""
         if not isinstance(options, dict):
             return options
-        # The workflow.yaml that version 0.1 saved with each run has the option `cache`.
+        # Run folders of version 0.1 must still open, and their workflow.yaml has `cache`.
         options = {name: value for name, value in options.items() if name != "cache"}
         path = options.get("path")
         if isinstance(path, str) and path.startswith(("http://", "https://")):

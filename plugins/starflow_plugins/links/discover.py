@@ -92,7 +92,9 @@ class Discover(TableStep):
             predictor.model.vocabulary.require(predictor.namespace(side), as_names(each))
             for each in ([*(names or ()), *filter(None, lines)], classes or [])
         )
-        return np.union1d(rows, predictor.types.instances(kinds))
+        if not len(rows := np.union1d(rows, predictor.types.instances(kinds))):
+            raise StarflowError(f"{self.key}: the list of allowed {side}s is empty")
+        return rows
 
     def _fields(self, predictor: LinkPredictor) -> list[search.Field]:
         sides: tuple[Side, Side] = ("head", "tail")
@@ -113,7 +115,10 @@ class Discover(TableStep):
         return fields
 
     def _entities(self, predictor: LinkPredictor) -> Array:
-        return predictor.model.rows(as_names(self.entities or []), None)[1]
+        names, spaces = as_names(self.entities or []), predictor.spec.namespaces
+        rows = np.max([predictor.model.vocabulary.lookup(space, names) for space in spaces], axis=0)
+        predictor.model.vocabulary.require(spaces[0], names.filter(rows < 0))
+        return rows
 
     def _doubtful(self, predictor: LinkPredictor) -> tuple[Links, Array]:
         known = predictor.model.known

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from starflow import Model, Run, Source
 from starflow.api import Array, LinkPredictor, Links, Probabilities, Reading, measure
-from starflow_plugins.adapters import edges
+from starflow_plugins.adapters import edges, ratings
 from starflow_plugins.reading import TableOptions, TableSchema, read_tables
 from starflow_plugins.steps.table_step import TableStep
 
@@ -30,7 +30,7 @@ class Score(TableOptions, TableStep):
     name = "score"
 
     facts: Source
-    """A table of head, relation and tail; for a network, of head and tail."""
+    """A table of head, relation and tail; or of a network's two ends; or of user and item."""
     task: str | None = None
     """By default the first task on links."""
 
@@ -40,7 +40,11 @@ class Score(TableOptions, TableStep):
         spaces = {"head": heads, "relation": "relation", "tail": tails}
         if not predictor.spec.relations:
             del spaces["relation"]
-        schema = TableSchema({role: edges.TRIPLES.aliases[role] for role in spaces}, tuple(spaces))
+        aliases = {role: edges.TRIPLES.aliases[role] for role in spaces}
+        if not predictor.spec.reverse:
+            aliases["head"] += f" user {ratings.SCHEMA.aliases['user']}"
+            aliases["tail"] += f" item {ratings.SCHEMA.aliases['item']}"
+        schema = TableSchema(aliases, tuple(spaces))
         parts = [pa.table(t.columns) for t in read_tables(self.facts, schema, self, reading)]
         table = pa.concat_tables(parts or [edges.NOTHING]).select(list(spaces))
         names = {role: table[role].combine_chunks() for role in spaces}

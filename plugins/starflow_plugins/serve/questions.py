@@ -34,7 +34,8 @@ class Question(Options):
 
 
 class Query(Options):
-    """Two of head, relation and tail (in a network, head alone); text; or user, items or both."""
+    """Two of head, relation and tail (in a network, head alone); text; user, items or both; or
+    a node or a vector to label."""
 
     head: Name | None = None
     relation: Name | None = None
@@ -42,6 +43,8 @@ class Query(Options):
     text: str | None = None
     user: Name | None = None
     items: list[Name] | None = None
+    node: Name | None = None
+    vector: Annotated[list[float], Field(min_length=1)] | None = None
 
     def roles(self) -> dict[str, Any]:
         return self.model_dump(include=set(Query.model_fields), exclude_none=True)

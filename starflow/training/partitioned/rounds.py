@@ -14,6 +14,7 @@ from starflow.model.specs import LinkSpec
 from starflow.training.checkpoint import Checkpoint
 from starflow.training.loop import Loop
 from starflow.training.parameters import (
+    EXAMPLE_BYTES,
     WarmStart,
     accumulators_for,
     bytes_needed,
@@ -26,7 +27,6 @@ from starflow.training.settings import MOST_PARTS, TrainSettings
 from starflow.training.tasks import TrainingTask
 from starflow.training.training_set import TrainingSet
 
-_FACT_BYTES = 80  # for each direction of a fact, while a trainer groups them by query
 _SHARE = 0.4  # the rest is for the names, and for the system to cache parts
 
 
@@ -55,7 +55,7 @@ def parts_for(
     work to keep to their share of the memory."""
     if obstacle(training_set, settings, start) and workers == 1:
         return 1
-    facts = _FACT_BYTES * len(next(iter(training_set.tasks.values())).records.members)
+    facts = EXAMPLE_BYTES * len(next(iter(training_set.tasks.values())).records.members)
     have, vectors = machine.memory(), bytes_needed(training_set, settings, 0)
     if bytes_needed(training_set, settings, 1) + facts <= 0.8 * have:
         return 2 * workers if workers > 1 else 1

@@ -134,6 +134,23 @@ def test_calibrated_predictions_carry_probabilities():
         run("calibrate")
 
 
+def test_a_filter_that_can_match_nothing_is_an_error(tmp_path):
+    model = run().model
+    (tmp_path / "none.txt").write_text("\n")
+    with pytest.raises(StarflowError, match="allowed heads is empty"):
+        Discover(heads_file=tmp_path / "none.txt").find(model)
+    with pytest.raises(StarflowError, match="works_at"):
+        Discover(entities="works_at").find(model)
+
+
+def test_ratings_are_scored_under_their_own_headings():
+    rows = [{"movieId": item, "userId": "u0"} for item in ("i0.1", "i1.1")]
+    steps = [{"ratings": {"path": planted.ratings()}}, "train", {"score": {"facts": rows}}]
+    done = starflow.run({"steps": steps})
+    expected = done.model.score([("u0", "i0.1"), ("u0", "i1.1")])
+    assert done.tables["score"]["score"].to_pylist() == pytest.approx(expected)
+
+
 def test_a_threshold_filters_before_the_list_is_cut():
     model = run("calibrate", before=[{"split": {"valid": 0.2, "test": 0.1}}]).model
     every = Discover(k=2000, evidence=False).find(model)[0]["probability"].to_numpy()

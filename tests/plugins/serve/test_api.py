@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
@@ -23,8 +24,23 @@ QUERY = {"head": "person1", "relation": "knows"}
 
 
 def answers(predictions):
-    """The second stage's last digit depends on how many queries it is given."""
     return {"answers": [pytest.approx(each._asdict(), abs=1e-5) for each in predictions]}
+
+
+def test_a_vector_gets_its_label(serve):
+    model = starflow.train(
+        "text", [([1.0, i / 9], "a") for i in range(9)] + [([-1.0, 0.5], "b")] * 9
+    )
+    model.save("m.safetensors")
+    client, query = serve(Path("m.safetensors")), {"vector": [-1.0, 0.4]}
+    expected = answers(model.predict(**query))
+    assert client.post("/predict", json=query).json() == expected
+    assert (
+        client.post("/predict_many", json={"queries": [query] * 2}).json()["results"]
+        == [expected] * 2
+    )
+    wrong = client.post("/predict_many", json={"queries": [query, {"vector": [1.0]}]})
+    assert ["error" in result for result in wrong.json()["results"]] == [False, True]
 
 
 def test_replies_equal_pythons(serve, graph_run):
