@@ -49,8 +49,9 @@ def _from_array(values: Any) -> Any:
 
 
 def _spell(value: object) -> str | None:
-    same = value == value  # false of NaN and NaT; of pandas' NA, not even a flag
-    return as_text(value) if value is not None and (same is True or same is np.True_) else None
+    same: object = value == value  # false of NaN and NaT; of pandas' NA, not even a flag
+    is_there = value is not None and isinstance(same, bool | np.bool_) and same
+    return as_text(value) if is_there else None
 
 
 def as_text(value: object) -> str:

@@ -64,13 +64,13 @@ class TaskSize:
 
 
 def _triples(size: TaskSize) -> Recipe:
-    negatives = size.pick(256, 384, 1024)
+    # Sharing costs a little quality, which more epochs win back. A small graph does without.
+    negatives, shares = size.pick(256, 384, 1024), size.examples > 250_000
     usual = {
         "dim": size.dim(128, 512, 1024),
-        "epochs": size.epochs(3.8, 8, 20),
+        "epochs": size.epochs(3.8, 10 if shares else 8, 20),
         "negatives": negatives,
-        # Sharing costs a little quality, which a small graph has the time for.
-        "shared_answers": size.pick(4, 4 if size.examples > 250_000 else 1, 1),
+        "shared_answers": size.pick(4, 4 if shares else 1, 1),
         "batch": size.batch(64),
         "chunk": max(negatives, 512),
         "learning_rate": size.pick(0.3, 0.4, 0.3),
@@ -83,6 +83,7 @@ def _vast_triples(size: TaskSize) -> Recipe:
     """Half the memory for each entity, and steps for one that is seen only a few times."""
     return {
         "dim": max(size.dim(128, 512, 1024) >> (size.candidates > 4 * _VAST), 64),
+        "epochs": size.epochs(3.8, 8, 20),
         "optimizer": "adagrad-row",
         "negatives": size.pick(128, 192, 512),
         "frequency_power": 0.75,
