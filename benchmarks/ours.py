@@ -10,6 +10,7 @@ import numpy as np
 from common import THREADS, Figures, timed
 
 import starflow
+from starflow.evaluation.test_queries import Selection, test_queries
 from starflow.workflow.plugins import find_plugins
 from starflow.workflow.runner import perform, start
 from starflow.workflow.workflow import Workflow
@@ -40,7 +41,7 @@ def figures(job: str, train: dict[str, Any]) -> Figures:
     run = start(workflow, THREADS)
     ends: dict[str, float] = {}  # of each epoch's last round
     run.progress = lambda doing, done, detail: ends.update(
-        {detail.partition("/")[0]: time.perf_counter()} if doing == "train" and detail else {}
+        {detail.partition("/")[0]: time.perf_counter()} if detail.startswith("epoch") else {}
     )
     for step in workflow.steps:
         perform(run, step)
@@ -53,12 +54,20 @@ def figures(job: str, train: dict[str, Any]) -> Figures:
             repeats=3,
         )
         return {"quality": result[metric], "seconds": again[1]}
-    seconds = run.metrics["seconds"]
+    seconds, predictor = run.metrics["seconds"], run.model.tasks[adapter]
+
+    def rank() -> None:
+        """As a peer does: without the baseline and the intervals that `evaluate` adds."""
+        queries, _ = test_queries(run.data[adapter], predictor, Selection("test", run.model.known))
+        for each in queries:
+            each.ranks(predictor)
+
     return {
         "quality": result[metric],
         "seconds": seconds["train"],
         "epoch": min(np.diff(list(ends.values()))),
-        "ranking": seconds["evaluate"],
+        "ranking": timed(rank)[1],
+        "evaluate": seconds["evaluate"],
     }
 
 

@@ -25,13 +25,10 @@ typedef struct {
 } standing;
 
 INLINE standing compare(const float *scores, int64_t n, float score) {
-    ivec above = {0}, tied = {0};
-    EACH_VECTOR(j, n) {
-        above -= load(scores + j) > score;
-        tied -= load(scores + j) == score;
-    }
-    return (standing){(int32_t)total(__builtin_convertvector(above, vec)),
-                      (int32_t)total(__builtin_convertvector(tied, vec))};
+    ivec counts = {0}; /* a tie counts 2 * BLOCK, so that one sum across the lanes gives both */
+    EACH_VECTOR(j, n) counts += ((load(scores + j) > score) & 1) + ((load(scores + j) == score) & 2 * BLOCK);
+    int32_t both = (int32_t)total(__builtin_convertvector(counts, vec));
+    return (standing){both % (2 * BLOCK), both / (2 * BLOCK)};
 }
 
 /* A heap with the worst at its root. Of equal scores, the later candidate is the worse. */
@@ -83,14 +80,21 @@ static void add_log_sum(double *log_sum, const float *scores, int64_t n) {
     *log_sum = fmax(*log_sum, block) + log1p(exp(-fabs(*log_sum - block)));
 }
 
-/* Strikes out the query's known candidates among these scores, and says how many there were. */
-static int32_t strike_known(const sf_search *s, int64_t query, float *scores, int64_t first, int64_t count) {
+/* The place of the query's first known candidate in [first, first + count), or -1. */
+static int64_t first_known(const sf_search *s, int64_t query, int64_t first, int64_t count) {
     int64_t at = s->known_start[query], end = s->known_end[query], base = s->known_base + first;
     for (int64_t high = end; at < high;) {
         int64_t middle = at + (high - at) / 2;
         if (s->known[middle] < base) at = middle + 1;
         else high = middle;
     }
+    return at < end && s->known[at] - base < count ? at : -1;
+}
+
+/* Strikes out the known candidates from `at` on among these scores, and says how many there were. */
+static int32_t strike_known(const sf_search *s, int64_t query, int64_t at, float *scores, int64_t first,
+                            int64_t count) {
+    int64_t end = s->known_end[query], base = s->known_base + first;
     int32_t struck = 0;
     for (; at < end && (uint64_t)(s->known[at] - base) < (uint64_t)count; at++) {
         struck += scores[s->known[at] - base] != -INFINITY;
@@ -129,9 +133,10 @@ static void reduce_scores(const ranking *r, int64_t query, float *scores, int64_
     int32_t struck = s->excluded && s->excluded[query] >= first && s->excluded[query] < first + count;
     if (struck) scores[s->excluded[query] - first] = -INFINITY;
     if (s->log_sums) add_log_sum(&s->log_sums[query], scores, n);
-    if (s->standings) stand_answers(s, query, scores, first, n, true, !s->known, struck);
-    if (s->known) {
-        struck += strike_known(s, query, scores, first, count);
+    int64_t known = s->known ? first_known(s, query, first, count) : -1;
+    if (s->standings) stand_answers(s, query, scores, first, n, true, known < 0, struck);
+    if (known >= 0) {
+        struck += strike_known(s, query, known, scores, first, count);
         if (s->standings) stand_answers(s, query, scores, first, n, false, true, struck);
     }
     if (s->k) keep_best(s, query, scores, first, n);
