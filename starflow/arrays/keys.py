@@ -26,10 +26,14 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
 def scattered_groups(keys: Array, most: int) -> tuple[Array, Array]:
     """An order of the rows, and the starts in it of groups of up to `most` rows with one key. The
     rows of a key are shuffled first, so that a file's order does not choose a row's company."""
-    shuffle = np.random.default_rng(0).permutation(len(keys))
-    order = shuffle[np.sort(combine(keys[shuffle], np.arange(len(keys)))) % max(len(keys), 1)]
-    firsts = np.flatnonzero(run_starts(keys[order]))
-    places = np.arange(len(keys)) - np.repeat(firsts, np.diff(firsts, append=len(keys)))
+    count = len(keys)
+    rows = np.arange(count, dtype=np.min_scalar_type(-count))
+    shuffle = np.random.default_rng(0).permutation(rows)
+    keys = combine(keys[shuffle], rows)  # sorting packed numbers is far faster than argsort
+    keys.sort()
+    order = shuffle[keys % max(count, 1)]
+    keys //= max(count, 1)
+    places = rows - np.maximum.accumulate(rows * run_starts(keys))
     return order, np.flatnonzero(places % most == 0)
 
 
@@ -56,7 +60,8 @@ def combine(*columns: Array) -> Array:
         size = int(column.max(initial=0)) + 1
         if (int(keys.max(initial=0)) + 1) * size >= 2**63:
             keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * size + column
+        keys *= size
+        keys += column
     return keys
 
 

@@ -44,7 +44,8 @@ class RecordArrays:
     def by_query(self, most: int) -> "RecordArrays":
         """The same pairs, in records that each hold up to `most` answers of one query."""
         assert self.inputs is not None
-        members, owners = self.members, self.members.owners
+        members = self.members
+        owners = slice(None) if members.stored_offsets is None else members.owners
         columns = [column[owners] for column in (self.inputs, self.relations) if column is not None]
         order, starts = scattered_groups(combine(*columns), most)
         inputs, *relations = (column[order[starts]] for column in columns)

@@ -17,7 +17,7 @@ from starflow.training.settings import TrainSettings
 from starflow.training.training_set import TrainingSet
 from starflow.training.vocabulary_builder import VocabularyBuilder
 
-EXAMPLE_BYTES = 80  # at the peak of sorting a task's examples
+EXAMPLE_BYTES = 80  # for a task's examples, their copies in a bucket, and sorting them by query
 
 
 @dataclass(frozen=True)
