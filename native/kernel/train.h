@@ -127,7 +127,7 @@ static void draw_examples(const step *s, int64_t first, int64_t count, example *
             e->weight += e->answers[a].weight = t->objective.weight * list_weight(r->members, p.pivot);
             x[RIGHT + a] = draw_right(t, e->answers[a].key, p, &w->list, &random);
         }
-        for (int a = e->count; a < r->answers; a++) x[RIGHT + a].count = 0;
+        for (int a = e->count; a < r->answers; a++) x[RIGHT + a] = open_side(&w->list, true);
         w->answered += e->count;
     }
 }
