@@ -1,6 +1,7 @@
 """What the benchmarks share. It needs only numpy, so the peers' environment can import it too."""
 
 import argparse
+import compileall
 import gzip
 import json
 import os
@@ -11,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -129,6 +131,13 @@ def show(name: str, figures: Figures) -> None:
     print(name, json.dumps(short), flush=True)
 
 
+def compile_starflow() -> None:
+    """As an installer does. Else each command of an editable install may compile it again."""
+    for package in filter(None, map(find_spec, ("starflow", "starflow_plugins"))):
+        for folder in package.submodule_search_locations or ():
+            compileall.compile_dir(folder, quiet=1)
+
+
 def main(about: str | None, jobs: Mapping[str, Callable[..., None]], **paths: str) -> None:
     """Runs the jobs that the command line names, each in a scratch folder."""
     parser = argparse.ArgumentParser(description=about)
@@ -136,6 +145,7 @@ def main(about: str | None, jobs: Mapping[str, Callable[..., None]], **paths: st
     for name, meaning in ({"data": "the folder of the data sets"} | paths).items():
         parser.add_argument(f"--{name}", type=lambda path: Path(path).absolute(), help=meaning)
     options = parser.parse_args()
+    compile_starflow()
     for name in options.jobs or jobs:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)

@@ -1,6 +1,5 @@
 """How near the hardware starflow runs, how it scales, and how it bears kills and crowding."""
 
-import compileall
 import csv
 import json
 import os
@@ -33,7 +32,6 @@ from common import (
 )
 
 import starflow
-import starflow_plugins
 from starflow.core import LEVELS
 from starflow.training import checkpoint
 
@@ -229,8 +227,6 @@ def _recommendations(options: Namespace) -> None:
 
 def serving(options: Namespace) -> None:
     """Single queries beside their peers, each with its target: a ratio, or a command's seconds."""
-    for package in (starflow, starflow_plugins):  # as an installer does
-        compileall.compile_dir(package.__path__[0], quiet=1)
     show("starflow --help", {"seconds": min(measured(*STARFLOW, "--help")[1] for _ in range(5))})
     _labels(options)
     starflow.train("triples", options.data / "umls").save("m.safetensors")

@@ -23,7 +23,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import STARFLOW, THREADS, least_time, lines, measured, reported, rows, save, server
+from common import (
+    STARFLOW,
+    THREADS,
+    compile_starflow,
+    least_time,
+    lines,
+    measured,
+    reported,
+    rows,
+    save,
+    server,
+)
 
 import starflow
 
@@ -339,6 +350,7 @@ def main() -> None:
     parser.add_argument("--input", choices=["small", "large"], help="only this one")
     options = parser.parse_args()
     data = options.data.absolute()
+    compile_starflow()
     logging.getLogger("starflow").setLevel(logging.ERROR)
     if hasattr(os, "sched_setaffinity"):  # every interface and library then takes so many threads
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
