@@ -100,14 +100,14 @@ def draw(results: dict[str, dict[str, Figures]], path: Path) -> None:
     import matplotlib.pyplot as plt
 
     plt.rcParams["svg.fonttype"] = "none"
-    figure, axes = plt.subplots(2, 4, figsize=(14, 6.5), layout="constrained")
+    figure, axes = plt.subplots(2, 4, figsize=(14, 6.5), sharex=True, layout="constrained")
     for axis, (job, contenders) in zip(axes.flat, results.items(), strict=False):
         for name, own in (item for item in contenders.items() if "quality" in item[1]):
             axis.scatter(own["seconds"], own["quality"], c="C0" if "starflow" in name else "C1")
             axis.annotate(
                 name, (own["seconds"], own["quality"]), (3, 4), textcoords="offset points", size=8
             )
-        axis.set(title=job, xscale="log", xlabel="seconds", xmargin=0.4, ymargin=0.2)
+        axis.set(title=job, xscale="log", xlabel="seconds", xmargin=0.3, ymargin=0.2)
         axis.autoscale()
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
