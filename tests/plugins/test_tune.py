@@ -12,7 +12,8 @@ from starflow_plugins.steps import tune
 FACTS = planted.graph()
 SPLITS = {"train": [f for i, f in enumerate(FACTS) if i % 8 > 1], "valid": FACTS[::8]}
 # One short epoch leaves much to gain.
-OPTIONS = {"preset": "fast", "dim": 16, "epochs": 1, "negatives": 32, "seconds": 50}
+PLAIN = {"preset": "fast", "dim": 16, "epochs": 1, "negatives": 32}
+OPTIONS = PLAIN | {"seconds": 50}
 
 
 @pytest.fixture(autouse=True)
@@ -23,22 +24,27 @@ def files_and_clock(write, monkeypatch):
         write(f"graph/{split}.tsv", planted.table([ROLES, *facts]))
 
 
-def run(*later, options=OPTIONS, step="tune", **arguments):
+def run(*later, options=OPTIONS, step="tune", seed=0, **arguments):
     steps = [{"triples": {"path": "graph"}}, {step: options}, *later]
-    return starflow.run({"steps": steps}, **arguments)
+    return starflow.run({"seed": seed, "steps": steps}, **arguments)
 
 
-def test_it_beats_the_preset_and_writes_a_workflow_that_repeats_the_best(command):
+def test_it_beats_the_preset():
+    def total_mrr(step, options):  # on so small a graph, one seed's gain is mostly luck
+        runs = (run("evaluate", options=options | {"dim": 8}, step=step, seed=s) for s in range(8))
+        return sum(each.metrics["tasks"]["triples"]["test"]["mrr"] for each in runs)
+
+    assert total_mrr("tune", OPTIONS) > 1.1 * total_mrr("train", PLAIN)
+
+
+def test_it_writes_a_workflow_that_repeats_the_best(command):
     done = run("evaluate", "refit", out="tuned")
     search, settings = done.metrics["tune"], done.fit.settings
     best = search["trials"][search["best_trial"] - 1]
     assert best["valid_mrr"] == max(e["valid_mrr"] for e in done.metrics["training"]["history"])
     assert (settings.dim, settings.epochs, settings.tasks["triples"].negatives) == (16, 1, 32)
 
-    plain = {option: value for option, value in OPTIONS.items() if option != "seconds"}
-    default = run("evaluate", options=plain, step="train", out="default")
-    mrr, before = (each.metrics["tasks"]["triples"]["test"]["mrr"] for each in (done, default))
-    assert mrr > 1.1 * before
+    run("evaluate", options=PLAIN, step="train", out="default")
     changed = best["change"].split()[0]
     assert f"train.{changed}" in command("compare", "default", "tuned").out
     assert "tune:" not in Path("tuned/tune.yaml").read_text()
