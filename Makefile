@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/starflow run workflows/demo.yaml --data build --overwrite
 
 test: $(VENV)/dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .
